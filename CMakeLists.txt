@@ -4,11 +4,11 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(softtpu VERSION ${version} LANGUAGES CXX)
 
 option(SOFTTPU_TESTS "Build the C++ tests" OFF)
-option(SOFTTPU_SANITIZE "Build with AddressSanitizer, and with coverage of the C interfaces" OFF)
+set(SOFTTPU_SANITIZE "" CACHE STRING "address, thread, or fuzzer (with Clang)")
 option(SOFTTPU_WERROR "Treat warnings as errors" ON)
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  message(FATAL_ERROR "softtpu runs on x86-64 Linux only.")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|aarch64")
+  message(FATAL_ERROR "softtpu runs only on Linux, on x86-64 or aarch64.")
 endif()
 
 include(cmake/dependencies.cmake)

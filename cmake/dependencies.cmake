@@ -28,7 +28,7 @@ find_library(ZSTD_LIBRARY zstd)
 if(LLVM_CONFIG)
   execute_process(COMMAND ${LLVM_CONFIG} --includedir OUTPUT_VARIABLE llvm_include
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
-  execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles orcjit x86codegen
+  execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles orcjit nativecodegen
                   OUTPUT_VARIABLE llvm_libraries ERROR_QUIET)
   separate_arguments(llvm_libraries UNIX_COMMAND "${llvm_libraries}")
 endif()

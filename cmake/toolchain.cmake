@@ -26,17 +26,22 @@ if(LLD)
 endif()
 
 # Without contraction, arithmetic gives the same bits whatever instructions the host has.
-add_compile_options(-ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections)
+add_compile_options(-ffp-contract=off -fno-math-errno -fsigned-char -ffunction-sections -fdata-sections)
 add_compile_options(-Wall -Wextra -Wno-psabi -Wno-sign-compare -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 raises these falsely inside the standard library (GCC bugs 105329, 109442, 105593).
   add_compile_options(-Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread -Wno-array-bounds
                       -Wno-maybe-uninitialized)
 endif()
-if(SOFTTPU_SANITIZE)
+if(SOFTTPU_SANITIZE STREQUAL "fuzzer")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only")
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=vptr,function
+                      -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations)
+  add_link_options(-fsanitize=address,undefined)
+elseif(SOFTTPU_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
-  add_compile_options(-fsanitize=address)
-  add_link_options(-fsanitize=address)
+  add_compile_options(-fsanitize=${SOFTTPU_SANITIZE})
+  add_link_options(-fsanitize=${SOFTTPU_SANITIZE})
 endif()
 if(SOFTTPU_WERROR)
   add_compile_options(-Werror)

@@ -9,10 +9,25 @@ function(softtpu_tests name)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/tests/(classic|outside)/")
+list(FILTER sources EXCLUDE REGEX "/tests/(allocation/|classic/|outside/|fuzz/main)")
 softtpu_tests(unit_tests ${sources})
 target_compile_options(unit_tests PRIVATE -O1)
 target_link_libraries(unit_tests PRIVATE service reference GTest::gtest_main)
+target_compile_definitions(unit_tests PRIVATE FUZZ_FINDINGS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/findings")
+
+# It replaces operator new, so it is a program of its own.
+softtpu_tests(allocation_tests allocation/allocation_test.cc $<TARGET_OBJECTS:abi>)
+target_include_directories(allocation_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(allocation_tests PRIVATE service GTest::gtest_main)
+target_link_options(allocation_tests PRIVATE LINKER:--gc-sections LINKER:--wrap=__cxa_atexit)
+
+# Only the parsers are built with Clang's instruments; the linker drops the rest of the service.
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/main.cc fuzz/parsers.cc ../src/service/source.cc
+                                       ../src/service/stored_executable.cc)
+target_include_directories(fuzzer PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(fuzzer PRIVATE formats hardware)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer LINKER:--gc-sections)
+set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # These load the library as a client of the classic interfaces does, in the revision 2.N.
 function(softtpu_classic_tests name revision)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from softtpu._library import check_job, describe_slice, library_path
 
 _DEFAULT_SLICE = "v5e-8"
+CLIENT_MODULES = {"tensorflow": "tensorflow", "torch": "torch_xla"}
 _CLIENTS = {
     "jax": ["jax"],
     "tensorflow": ["tensorflow", "tf"],
@@ -15,11 +16,18 @@ _CLIENTS = {
 }
 
 
-def _client_named(text: str) -> str:
+def client_named(text: str) -> str:
     for client, spellings in _CLIENTS.items():
         if text.strip().lower() in spellings:
             return client
     raise ValueError(f"The client is '{text}', but must be jax, tensorflow or torch.")
+
+
+def slice_in_use(environment: Mapping[str, str]) -> str:
+    names = (
+        environment.get(name, "").strip() for name in ("SOFTTPU_SLICE", "TPU_ACCELERATOR_TYPE")
+    )
+    return next(filter(None, names), _DEFAULT_SLICE)
 
 
 def _tensorflow_variables() -> dict[str, str]:
@@ -68,12 +76,11 @@ def client_variables(
     if slice_name is not None:
         variables["SOFTTPU_SLICE"] = slice_name
     else:
-        inherited = os.getenv("SOFTTPU_SLICE") or os.getenv("TPU_ACCELERATOR_TYPE")
-        slice_name = inherited or _DEFAULT_SLICE
+        slice_name = slice_in_use(os.environ)
     describe_slice(slice_name)
-    if _client_named(client) == "tensorflow":
+    if client_named(client) == "tensorflow":
         variables |= _tensorflow_variables()
-    if _client_named(client) == "torch":
+    if client_named(client) == "torch":
         variables |= _torch_variables(slice_name)
     if dry:
         variables["SOFTTPU_DRY"] = "1"
@@ -117,7 +124,7 @@ def enable(
         raise TypeError(f"A slice is named by a string such as 'v5e-8', not by {slice!r}.")
     variables = client_variables(slice, dry, report, hbm, client, check)
     is_enabled = all(os.getenv(name) == value for name, value in variables.items())
-    module = {"tensorflow": "tensorflow", "torch": "torch_xla"}.get(_client_named(client))
+    module = CLIENT_MODULES.get(client_named(client))
     if module in sys.modules and not is_enabled:
         raise RuntimeError(f"Call softtpu.enable() before importing {module}.")
     bridge = sys.modules.get("jax._src.xla_bridge")

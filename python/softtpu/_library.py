@@ -82,8 +82,11 @@ def describe_slice(name: str) -> tuple[str, str]:
         _call(_TOPOLOGY_DESTROY, topology)
 
 
-def check_job(environment: Mapping[str, str]) -> None:
-    """Raises ValueError unless its variables describe a job. The library reads them only once."""
+def check_job(environment: Mapping[str, str]) -> list[str]:
+    """Raises ValueError unless its variables describe a job, and returns the library's warnings.
+
+    The library reads its variables only once, so this takes a process.
+    """
     code = (
         "import sys; from softtpu import _library\n"
         "try: _library.describe_slice('')\n"
@@ -94,6 +97,7 @@ def check_job(environment: Mapping[str, str]) -> None:
     )
     if check.returncode != 0:
         raise ValueError(check.stderr.strip())
+    return [line for line in check.stderr.splitlines() if line.startswith("softtpu: ")]
 
 
 def slices() -> list[Slice]:

@@ -10,7 +10,12 @@ _Emit = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.POINTER(ctypes.c_char), c
 
 
 def open_program(
-    contents: bytes, replicas: int, partitions: int, runs: bool, inputs: Sequence[Array]
+    contents: bytes,
+    replicas: int,
+    partitions: int,
+    runs: bool,
+    inputs: Sequence[Array],
+    slice_name: str | None = None,
 ) -> tuple[str, list[Array]]:
     """Returns what there is to say, and the results. A count of 0 leaves it to the program."""
     emitted: list[Array] = []
@@ -18,6 +23,7 @@ def open_program(
     ctypes.CDLL(library_path()).SoftTpu_OpenProgramFile(
         contents,
         ctypes.c_size_t(len(contents)),
+        (slice_name or "").encode(errors="replace"),
         ctypes.c_int64(replicas),
         ctypes.c_int64(partitions),
         ctypes.c_bool(runs),

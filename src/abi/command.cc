@@ -5,11 +5,11 @@ namespace softtpu {
 
 // `emit` is given "text" or "error" with a message, or the type and the bytes of a result.
 extern "C" [[gnu::visibility("default")]] void SoftTpu_OpenProgramFile(
-    const char* contents, size_t size, int64_t replicas, int64_t partitions, bool runs,
-    size_t input_count, const char* const* input_types, const char* const* inputs,
+    const char* contents, size_t size, const char* slice, int64_t replicas, int64_t partitions,
+    bool runs, size_t input_count, const char* const* input_types, const char* const* inputs,
     const size_t* input_sizes, void (*emit)(const char* kind, const char* bytes, size_t size)) {
   try {
-    FileRequest request = {{contents, size}, {replicas, partitions}, runs};
+    FileRequest request = {{contents, size}, slice, {replicas, partitions}, runs};
     for (size_t i = 0; i < input_count; ++i)
       request.inputs.push_back({input_types[i], {inputs[i], input_sizes[i]}});
     const FileOutcome outcome = OpenProgramFile(request);

@@ -3,6 +3,33 @@
 #include <new>
 
 namespace softtpu {
+namespace {
+
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it must exist before memory runs out.
+const Error& out_of_memory =
+    *new Error(Code::kResourceExhausted, "softtpu ran out of host memory.");
+
+Error Translate() {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return out_of_memory;
+  } catch (const std::exception& error) {
+    return InternalError(error.what());
+  } catch (...) {
+    return InternalError("unknown exception");
+  }
+}
+
+}  // namespace
+
+Error::Error(Code code, std::string message)
+    : code_(code), message_(std::make_shared<const std::string>(std::move(message))) {}
+Error::Error(const Error& other) noexcept = default;
+Error& Error::operator=(const Error& other) noexcept = default;
+Error::~Error() = default;
 
 Error InternalError(std::string_view what) {
   return {Code::kInternal,
@@ -11,17 +38,11 @@ Error InternalError(std::string_view what) {
                  what)};
 }
 
-Error CurrentError() {
+Error CurrentError() noexcept {
   try {
-    throw;
-  } catch (const Error& error) {
-    return error;
-  } catch (const std::bad_alloc&) {
-    return {Code::kResourceExhausted, "softtpu ran out of host memory."};
-  } catch (const std::exception& error) {
-    return InternalError(error.what());
+    return Translate();
   } catch (...) {
-    return InternalError("unknown exception");
+    return out_of_memory;
   }
 }
 

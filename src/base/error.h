@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -24,17 +25,21 @@ enum class Code : int {
   kDataLoss = 15,
 };
 
+// Copying one allocates nothing, so that it can be handed on when memory has run out.
 class Error : public std::exception {
  public:
-  Error(Code code, std::string message) : code_(code), message_(std::move(message)) {}
+  Error(Code code, std::string message);
+  Error(const Error& other) noexcept;
+  Error& operator=(const Error& other) noexcept;
+  ~Error() override;
 
   Code code() const { return code_; }
-  const std::string& message() const { return message_; }
-  const char* what() const noexcept override { return message_.c_str(); }
+  const std::string& message() const { return *message_; }
+  const char* what() const noexcept override { return message_->c_str(); }
 
  private:
   Code code_;
-  std::string message_;
+  std::shared_ptr<const std::string> message_;
 };
 
 template <class... Args>
@@ -56,6 +61,6 @@ Error ResourceExhausted(fmt::format_string<const Args&...> pattern, const Args&.
 Error InternalError(std::string_view what);
 
 // The exception being handled, as an Error. Call only inside a catch block.
-Error CurrentError();
+Error CurrentError() noexcept;
 
 }  // namespace softtpu

@@ -1,15 +1,23 @@
 #include "base/options.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/warning.h"
 
 namespace softtpu {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+// Without their prefix, those of job_options.cc included.
+constexpr std::string_view kVariables =
+    "ABI ADDRESS CHECK DRY DUMP FAIL GATHERED HBM HOSTS HOST_TIMEOUT ISA JIT REPORT SLICE "
+    "TF_PLUGIN "
+    "THREADS";
 
 int ParseThreads(std::string_view text) {
   if (Lowercase(text) == "auto") return 0;
@@ -24,10 +32,10 @@ int ParseThreads(std::string_view text) {
 InstructionSet ParseInstructionSet(std::string_view text) {
   std::string name = Lowercase(text);
   std::erase_if(name, [](char letter) { return letter == '-' || letter == '_' || letter == ' '; });
-  if (name == "avx2") return InstructionSet::kAvx2;
+  if (name == "avx2" || name == "neon") return InstructionSet::kBaseline;
   if (name == "avx512") return InstructionSet::kAvx512;
   if (name == "avx512bf16" || name == "auto") return InstructionSet::kAvx512Bf16;
-  throw InvalidArgument("SOFTTPU_ISA is '{}', but must be avx2, avx512, avx512-bf16 or auto.",
+  throw InvalidArgument("SOFTTPU_ISA is '{}', but must be avx2, avx512, avx512-bf16, neon or auto.",
                         text);
 }
 
@@ -112,10 +120,33 @@ Options ReadOptions(const std::function<const char*(const char*)>& lookup) {
   return options;
 }
 
+std::optional<std::string> MisspeltVariable(std::string_view name) {
+  constexpr size_t kLongestCompared = 64;
+  const std::string typed = Lowercase(name.substr(0, kLongestCompared));
+  if (!typed.starts_with("softtpu_") && !typed.starts_with("soft_tpu_") &&
+      !typed.starts_with("softpu_"))
+    return std::nullopt;
+  std::vector<std::string> known;
+  std::vector<std::string> lowered;
+  for (const std::string_view variable : SplitText(kVariables, ' ')) {
+    if (known.emplace_back(Format("SOFTTPU_{}", variable)) == name) return std::nullopt;
+    lowered.push_back(Lowercase(known.back()));
+  }
+  const auto nearest = std::ranges::find(lowered, NearestSpellings(typed, lowered, 1)[0]);
+  return Format("{} is not an option, and has no effect. The nearest is {}.", name,
+                known[nearest - lowered.begin()]);
+}
+
 const Options& ProcessOptions() {
   // Never destroyed: workers may outlive static destructors.
-  static const Options& options =
-      *new Options(ReadOptions([](const char* name) { return std::getenv(name); }));
+  static const Options& options = *[] {
+    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+      const std::string_view text = *entry;
+      if (const auto hint = MisspeltVariable(text.substr(0, text.find('='))))
+        WarnOnce(*hint, *hint);
+    }
+    return new Options(ReadOptions([](const char* name) { return std::getenv(name); }));
+  }();
   return options;
 }
 

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace softtpu {
 
-// In order of capability: each includes the one before.
-enum class InstructionSet : uint8_t { kAvx2, kAvx512, kAvx512Bf16 };
+// In order of capability: each includes the one before. The baseline is AVX2, or on Arm NEON.
+enum class InstructionSet : uint8_t { kBaseline, kAvx512, kAvx512Bf16 };
 
 enum class Severity : uint8_t { kAllow, kWarn, kError };
 
@@ -39,6 +41,9 @@ struct Options {
 
 // `lookup` returns a variable's value, or null. Throws on a value that makes no sense.
 Options ReadOptions(const std::function<const char*(const char*)>& lookup);
+
+// What to tell someone who has set this variable, if it looks like one of ours and is not.
+std::optional<std::string> MisspeltVariable(std::string_view name);
 
 // The process's options, read from the environment on the first call that succeeds.
 const Options& ProcessOptions();

@@ -17,14 +17,14 @@ constexpr std::chrono::microseconds kSpinTime{200};
 thread_local bool works_alone = false;
 
 void Relax() {
-  for (int i = 0; i < 16; ++i) __builtin_ia32_pause();
+  for (int i = 0; i < 16; ++i) PauseInSpin();
 }
 
 // The lock is held for nanoseconds, so sleeping on it would be the larger cost.
 void Acquire(std::unique_lock<std::mutex>& lock) {
   for (int attempt = 0; attempt < 64; ++attempt) {
     if (lock.try_lock()) return;
-    __builtin_ia32_pause();
+    PauseInSpin();
   }
   lock.lock();
 }

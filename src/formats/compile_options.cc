@@ -90,6 +90,8 @@ std::string WriteCompileOptions(const CompileOptions& options) {
   Message proto;
   for (const hlo::Shape& shape : options.parameter_layouts)
     proto.Add(kParameterLayouts, hlo::WriteShape(shape));
+  for (const auto& [name, value] : options.overrides)
+    proto.Add(kOverrides, Message().Bytes(1, name).Add(2, Message().Bytes(1, value)));
   return proto.Add(kBuild, build)
       .Int(kPortable, options.portable)
       .Int(kWholePorts, options.whole_ports)

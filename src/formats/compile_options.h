@@ -29,7 +29,6 @@ struct CompileOptions {
 };
 
 CompileOptions ReadCompileOptions(std::string_view proto);
-// Leaves out the overrides.
 std::string WriteCompileOptions(const CompileOptions& options);
 
 // As a DeviceAssignmentProto.

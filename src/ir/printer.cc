@@ -24,13 +24,19 @@ class Printer {
         parameters[i] += " {jax.buffer_donor = true}";
       }
     }
-    text_ +=
-        Format("  func.func @main({}) -> ({}) {{\n", Join(parameters), Types(module_.main.results));
-    PrintBody(module_.main, "func.return", 4);
-    return text_ + "  }\n}\n";
+    PrintFunction("@main", parameters, module_.main);
+    for (const auto& [name, function] : module_.functions)
+      PrintFunction("private @" + Quote(name), Declarations(function.arguments), function);
+    return text_ + "}\n";
   }
 
  private:
+  void PrintFunction(std::string_view name, const std::vector<std::string>& parameters,
+                     const Region& body) {
+    text_ += Format("  func.func {}({}) -> ({}) {{\n", name, Join(parameters), Types(body.results));
+    PrintBody(body, "func.return", 4);
+    text_ += "  }\n";
+  }
   static std::vector<std::string> Each(const Values& values,
                                        FunctionRef<std::string(const Value&)> print) {
     std::vector<std::string> items;
@@ -63,7 +69,7 @@ class Printer {
     if (!op.results.empty()) text_ += Names(op.results) + " = ";
     text_ += Format("\"{}{}\"({})", name.find('.') == std::string_view::npos ? "stablehlo." : "",
                     name, Names(op.operands));
-    // StableHLO gives a custom call its computations by name, and this module has no functions.
+    // StableHLO gives a custom call its computations by name, and these have none.
     if (!op.regions.empty() && op.kind != OpKind::kCustomCall) PrintRegions(op, indent);
     if (const auto attributes = PrintAttributes(op); !attributes.empty())
       text_ += Format(" {{{}}}", Join(attributes));

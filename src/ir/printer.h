@@ -6,7 +6,7 @@
 
 namespace softtpu {
 
-// A module with no calls, as StableHLO in MLIR's generic syntax, for dumps. The host's own ops
+// A module as StableHLO in MLIR's generic syntax, for dumps. The host's own ops
 // print too, but are not StableHLO.
 std::string PrintStableHlo(const Module& module);
 

@@ -38,16 +38,19 @@ void CheckFlag(const Call& call) {
 
 struct Backend {
   Backend() {
+#ifdef __x86_64__
     constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
+    const char* processor = MachineCode::Width() == 16 ? "x86-64-v4" : "x86-64-v3";
+#else
+    constexpr const char* kTriple = "aarch64-unknown-linux-gnu";
+    const char* processor = "generic";
+#endif
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
     LLVMTargetRef target = nullptr;
     CheckFlag([&](char** message) { return LLVMGetTargetFromTriple(kTriple, &target, message); });
-    machine = LLVMCreateTargetMachine(target, kTriple,
-                                      MachineCode::Width() == 16 ? "x86-64-v4" : "x86-64-v3", "",
-                                      LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
+    machine = LLVMCreateTargetMachine(target, kTriple, processor, "", LLVMCodeGenLevelLess,
+                                      LLVMRelocPIC, LLVMCodeModelSmall);
     Check(LLVMOrcCreateLLJIT(&linker, nullptr));
     // A failed lookup reports the same, and a guest does not print.
     LLVMOrcExecutionSessionSetErrorReporter(
@@ -111,7 +114,7 @@ int64_t MachineCode::Count() { return alive; }
 int MachineCode::Width() {
   const InstructionSet set =
       std::min(HostInstructionSet(), ProcessOptions().widest_instruction_set);
-  return set == InstructionSet::kAvx2 ? 8 : 16;
+  return set == InstructionSet::kBaseline ? 8 : 16;
 }
 
 }  // namespace softtpu::jit

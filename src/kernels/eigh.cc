@@ -40,8 +40,7 @@ Tridiagonal Reduce(const Matrix<T>& a, T* taus) {
 }
 
 template <class R>
-[[gnu::target("avx2")]] void Rotate(R* __restrict x, R* __restrict y, R cosine, R sine,
-                                    int64_t count) {
+SOFTTPU_WIDE_LOOPS void Rotate(R* __restrict x, R* __restrict y, R cosine, R sine, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const R old = y[i];
     y[i] = sine * x[i] + cosine * old;

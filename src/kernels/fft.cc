@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/dims.h"
+#include "base/processor.h"
 #include "base/thread_pool.h"
 #include "kernels/scratch.h"
 #include "scalar/trigonometric.h"
@@ -108,7 +109,7 @@ struct Pass {
   }
 
   template <int kRadix>
-  [[gnu::target("avx2")]] static void Run(Pass pass) {
+  SOFTTPU_WIDE_LOOPS static void Run(Pass pass) {
     for (int64_t group = 0; group < pass.groups; ++group) {
       int64_t at = 0;
       for (; at + 8 <= pass.run; at += 8)
@@ -176,8 +177,8 @@ class Transform {
     for (int64_t i = 0; i < padded_; ++i) filter_.emplace_back(data.re[i], data.im[i]);
   }
 
-  [[gnu::target("avx2")]] static void Scale(Planes data, const std::vector<Complex>& factors,
-                                            int64_t lines) {
+  SOFTTPU_WIDE_LOOPS static void Scale(Planes data, const std::vector<Complex>& factors,
+                                       int64_t lines) {
     for (int64_t i = 0; i < std::ssize(factors); ++i) {
       const Complex factor = factors[i];
       for (int64_t at = i * lines; at < (i + 1) * lines; ++at) {

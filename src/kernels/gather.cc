@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/processor.h"
 #include "base/thread_pool.h"
 #include "kernels/block_runner.h"
 #include "kernels/copy.h"
@@ -113,8 +114,7 @@ SOFTTPU_INLINE void AddRun(T* to, const T* from, int64_t length) {
 }
 
 template <class T>
-[[gnu::target("avx2")]] void AddLongRun(T* __restrict to, const T* __restrict from,
-                                        int64_t length) {
+SOFTTPU_WIDE_LOOPS void AddLongRun(T* __restrict to, const T* __restrict from, int64_t length) {
   AddRun(to, from, length);
 }
 

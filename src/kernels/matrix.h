@@ -8,6 +8,7 @@
 #include <complex>
 #include <limits>
 
+#include "base/processor.h"
 #include "base/thread_pool.h"
 #include "kernels/linalg.h"
 #include "kernels/matmul.h"
@@ -70,14 +71,14 @@ struct Matrix {
 
 // y -= factor * x
 template <class T>
-[[gnu::target("avx2")]] void SubtractScaled(T* __restrict y, T factor, const T* __restrict x,
-                                            int64_t count) {
+SOFTTPU_WIDE_LOOPS void SubtractScaled(T* __restrict y, T factor, const T* __restrict x,
+                                       int64_t count) {
   for (int64_t i = 0; i < count; ++i) y[i] -= Times(factor, x[i]);
 }
 
 // The sum of conj(x) * y, in a fixed order.
 template <class T>
-[[gnu::target("avx2")]] T InnerProduct(const T* x, const T* y, int64_t count) {
+SOFTTPU_WIDE_LOOPS T InnerProduct(const T* x, const T* y, int64_t count) {
   constexpr int kLanes = 64 / sizeof(T);
   T total{};
   int64_t i = 0;

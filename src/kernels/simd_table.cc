@@ -8,12 +8,12 @@ namespace softtpu::kernels {
 
 // Each file of simd/ defines its function in the namespace of the instruction set that it is built
 // for.
-namespace avx2 {
+namespace baseline {
 void AddComputeLoops(SimdTable& table);
 void AddFoldLoops(SimdTable& table);
 void AddMemoryLoops(SimdTable& table);
 void AddMatmulLoops(SimdTable& table);
-}  // namespace avx2
+}  // namespace baseline
 namespace avx512 {
 void AddComputeLoops(SimdTable& table);
 void AddFoldLoops(SimdTable& table);
@@ -26,21 +26,23 @@ void AddMatmulLoops(SimdTable& table);
 
 const SimdTable& Simd() {
   static const SimdTable chosen = [] {
-    const InstructionSet set =
+    [[maybe_unused]] const InstructionSet set =
         std::min(HostInstructionSet(), ProcessOptions().widest_instruction_set);
     SimdTable table{};
-    if (set == InstructionSet::kAvx2) {
-      avx2::AddComputeLoops(table);
-      avx2::AddFoldLoops(table);
-      avx2::AddMemoryLoops(table);
-      avx2::AddMatmulLoops(table);
+#ifdef __x86_64__
+    if (set != InstructionSet::kBaseline) {
+      avx512::AddComputeLoops(table);
+      avx512::AddFoldLoops(table);
+      avx512::AddMemoryLoops(table);
+      avx512::AddMatmulLoops(table);
+      if (set == InstructionSet::kAvx512Bf16) avx512bf16::AddMatmulLoops(table);
       return table;
     }
-    avx512::AddComputeLoops(table);
-    avx512::AddFoldLoops(table);
-    avx512::AddMemoryLoops(table);
-    avx512::AddMatmulLoops(table);
-    if (set == InstructionSet::kAvx512Bf16) avx512bf16::AddMatmulLoops(table);
+#endif
+    baseline::AddComputeLoops(table);
+    baseline::AddFoldLoops(table);
+    baseline::AddMemoryLoops(table);
+    baseline::AddMatmulLoops(table);
     return table;
   }();
   return chosen;

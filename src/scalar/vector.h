@@ -12,6 +12,8 @@
 
 #ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define SOFTTPU_INLINE [[gnu::always_inline]] inline
@@ -98,6 +100,9 @@ SOFTTPU_INLINE bool Any(Mask mask) {
 #ifdef __AVX2__
   if constexpr (sizeof(Mask) == 32) return _mm256_movemask_epi8(BitCast<__m256i>(mask)) != 0;
 #endif
+#ifdef __aarch64__
+  if constexpr (sizeof(Mask) == 16) return vmaxvq_u32(BitCast<uint32x4_t>(mask)) != 0;
+#endif
   bool any = false;
   for (int i = 0; i < kLength<Mask>; ++i) any |= mask[i] != 0;
   return any;
@@ -127,6 +132,9 @@ SOFTTPU_INLINE V Fma(V a, V b, V c) {
 #ifdef __AVX2__
   if constexpr (sizeof(V) == 32 && kBits<V> == 32) return _mm256_fmadd_ps(a, b, c);
   if constexpr (sizeof(V) == 32 && kBits<V> == 64) return _mm256_fmadd_pd(a, b, c);
+#elif defined(__aarch64__)
+  if constexpr (sizeof(V) == 16 && kBits<V> == 32) return vfmaq_f32(c, a, b);
+  if constexpr (sizeof(V) == 16 && kBits<V> == 64) return vfmaq_f64(c, a, b);
 #endif
   if constexpr (kBits<V> == 32) {
     return EachLane<V>([&](int i) { return __builtin_fmaf(a[i], b[i], c[i]); });
@@ -144,6 +152,9 @@ SOFTTPU_INLINE V SquareRoot(V x) {
 #ifdef __AVX2__
   if constexpr (sizeof(V) == 32 && kBits<V> == 32) return _mm256_sqrt_ps(x);
   if constexpr (sizeof(V) == 32 && kBits<V> == 64) return _mm256_sqrt_pd(x);
+#elif defined(__aarch64__)
+  if constexpr (sizeof(V) == 16 && kBits<V> == 32) return vsqrtq_f32(x);
+  if constexpr (sizeof(V) == 16 && kBits<V> == 64) return vsqrtq_f64(x);
 #endif
   return EachLane<V>([&](int i) { return static_cast<Element<V>>(__builtin_sqrt(x[i])); });
 }
@@ -163,6 +174,12 @@ SOFTTPU_INLINE V RoundToInteger(V x) {
 #ifdef __AVX2__
   if constexpr (sizeof(V) == 32 && kBits<V> == 32) return _mm256_round_ps(x, kQuietly);
   if constexpr (sizeof(V) == 32 && kBits<V> == 64) return _mm256_round_pd(x, kQuietly);
+#elif defined(__aarch64__)
+  if constexpr (sizeof(V) == 16 && kBits<V> == 32) {
+    if (kDirection == Toward::kNearestEven) return vrndnq_f32(x);
+    if (kDirection == Toward::kZero) return vrndq_f32(x);
+    return kDirection == Toward::kNegative ? vrndmq_f32(x) : vrndpq_f32(x);
+  }
 #endif
   return EachLane<V>([&](int i) {
     // The comparison treats a subnormal as zero, as the instructions above do.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/best_effort.h"
 #include "base/host.h"
 #include "runtime/device/image.h"
 #include "runtime/device/transfer.h"
@@ -66,7 +67,9 @@ ContentsRef PlacedArray::Await() const {
 AddressedSlice::AddressedSlice()
     : feeds_(std::make_shared<std::deque<Feeds>>(slice().device_count())) {}
 
-AddressedSlice::~AddressedSlice() { Cancel({Code::kCancelled, "The client was closed."}); }
+AddressedSlice::~AddressedSlice() {
+  BestEffort([&] { Cancel({Code::kCancelled, "The client was closed."}); });
+}
 
 int AddressedSlice::CheckDevice(int64_t device) const {
   RefuseIfForked();

@@ -25,6 +25,7 @@
 #include "service/dump.h"
 #include "service/hbm_checks.h"
 #include "service/run_record.h"
+#include "service/stored_executable.h"
 
 namespace softtpu {
 namespace {
@@ -132,15 +133,18 @@ Executable::Executable(const Slice& slice, Source source, std::string options_pr
   const Target configured = TargetOf(slice, options_.overrides);
   target_.hbm_bytes = configured.hbm_bytes;
   const TpuFloatMode mode;
-  Dump(fingerprint_, source_->format == ProgramFormat::kHlo ? "input.hlo.pb" : "input.mlirbc",
-       source_->bytes);
+  const StageObserver observer = DumpStages(fingerprint_);
+  if (observer) {
+    Dump(fingerprint_, "softtpu", StoreExecutable(slice, *source_, options_proto_));
+    Dump(fingerprint_, source_->format == ProgramFormat::kHlo ? "input.hlo.pb" : "input.mlirbc",
+         source_->bytes);
+  }
   hlo::Imported imported = ImportSource(source_, options_);
   const Generation& generation = slice.generation();
   mosaic::ImportKernels(imported.module, {generation.number(), generation.cores_per_device(),
                                           configured.kernels_print});
-  module_ =
-      CompileForTarget(imported.module, imported.is_partitioned ? Form::kPartitioned : Form::kWhole,
-                       DumpStages(fingerprint_));
+  module_ = CompileForTarget(imported.module,
+                             imported.is_partitioned ? Form::kPartitioned : Form::kWhole, observer);
   missing_constant_ = imported.missing_constant;
   must_alias_ = imported.must_alias;
   std::set<const mosaic::Kernel*> kernels;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/best_effort.h"
 #include "base/hash.h"
 #include "base/host.h"
 #include "base/options.h"
@@ -103,8 +104,8 @@ void CheckArrayType(const Type& type) {
     throw InvalidArgument("Element type C128 is not supported on TPU.");
 }
 
-OpenSlice::OpenSlice(const KeyValueStore* store)
-    : job_(ConfiguredJob()),
+OpenSlice::OpenSlice(Job job, const KeyValueStore* store)
+    : job_(std::move(job)),
       faults_(job_, JobOptions::OfProcess().fault),
       target_(TargetOf(slice())),
       queues_(std::make_shared<Queues>(slice().device_count())),
@@ -139,9 +140,9 @@ Job OpenSlice::ConfiguredJob() {
 }
 
 OpenSlice::~OpenSlice() {
-  if (cluster_ != nullptr) cluster_->Drain();
-  Cancel({Code::kCancelled, "The client was closed."});
-  if (cluster_ != nullptr) cluster_->Leave();
+  if (cluster_ != nullptr) BestEffort([&] { cluster_->Drain(); });
+  BestEffort([&] { Cancel({Code::kCancelled, "The client was closed."}); });
+  if (cluster_ != nullptr) BestEffort([&] { cluster_->Leave(); });
 }
 
 int OpenSlice::OtherHostOf(int device) const {

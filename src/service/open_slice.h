@@ -31,7 +31,8 @@ class OpenSlice {
  public:
   // The slice that the environment names. Throws if the options or the host will not do. A
   // job of several hosts needs the store that they share, and waits for them all.
-  explicit OpenSlice(const KeyValueStore* store = nullptr);
+  explicit OpenSlice(const KeyValueStore* store = nullptr) : OpenSlice(ConfiguredJob(), store) {}
+  explicit OpenSlice(Job job, const KeyValueStore* store = nullptr);
   static Job ConfiguredJob();
   static Slice Configured() { return ConfiguredJob().slice(); }
   // Cancels the work that is under way.

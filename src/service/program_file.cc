@@ -13,11 +13,25 @@
 #include "runtime/device/transfer.h"
 #include "scalar/element_ops.h"
 #include "service/open_slice.h"
+#include "service/stored_executable.h"
 
 namespace softtpu {
 namespace {
 
+// Windows' shells redirect output as UTF-16. Outside names and comments, HLO is ASCII.
+std::string FromUtf16(std::string_view contents) {
+  const size_t low = contents.starts_with("\xFF\xFE") ? 0 : 1;
+  std::string text;
+  for (size_t at = 2; at + 1 < contents.size(); at += 2) {
+    const bool is_ascii = contents[at + 1 - low] == 0 && (contents[at + low] & 0x80) == 0;
+    text += is_ascii ? contents[at + low] : '?';
+  }
+  return text;
+}
+
 Source Recognise(std::string_view contents) {
+  if (contents.starts_with("\xFF\xFE") || contents.starts_with("\xFE\xFF"))
+    return {ProgramFormat::kHlo, hlo::ParseText(FromUtf16(contents))};
   if (contents.size() >= 4 && mlir::IsBytecode(contents))
     return {ProgramFormat::kStableHlo, std::string(contents)};
   if (std::ranges::none_of(contents, [](unsigned char byte) { return byte < '\t'; })) {
@@ -93,7 +107,7 @@ std::string Preview(const Type& type, const std::string& bytes) {
 }
 
 FileOutcome Run(const Executable& executable, const std::vector<HostArray>& given) {
-  OpenSlice open;
+  OpenSlice open(Job(executable.slice()));
   const std::vector<ContentsRef> inputs = Inputs(executable, given);
   std::deque<Buffer> buffers;
   std::vector<Call> calls;
@@ -119,19 +133,29 @@ FileOutcome Run(const Executable& executable, const std::vector<HostArray>& give
   return outcome;
 }
 
+StoredExecutable WithDefaults(Source source) {
+  const hlo::DeviceCounts own = DevicesOf(source);
+  return {OpenSlice::Configured(), std::move(source),
+          WriteCompileOptions({.replica_count = own.replicas,
+                               .partition_count = own.partitions,
+                               .may_shard_results = {true}})};
+}
+
 }  // namespace
 
 FileOutcome OpenProgramFile(const FileRequest& request) {
-  Source source = Recognise(request.contents);
-  const hlo::DeviceCounts own = DevicesOf(source);
-  const CompileOptions options = {
-      .replica_count = request.devices.replicas != 0 ? request.devices.replicas : own.replicas,
-      .partition_count =
-          request.devices.partitions != 0 ? request.devices.partitions : own.partitions,
-      .may_shard_results = {true},
-      .whole_ports = request.runs};
-  const Executable executable(OpenSlice::Configured(), std::move(source),
-                              WriteCompileOptions(options));
+  StoredExecutable file = IsStoredExecutable(request.contents)
+                              ? StoredExecutable::Read(request.contents)
+                              : WithDefaults(Recognise(request.contents));
+  if (!request.slice.empty()) file.slice = Slice::Parse(request.slice);
+  CompileOptions options = ReadCompileOptions(file.options_proto);
+  const auto [replicas, partitions] = request.devices;
+  if (replicas != 0) options.replica_count = replicas;
+  if (partitions != 0) options.partition_count = partitions;
+  if (request.runs || !request.slice.empty() || replicas != 0 || partitions != 0)
+    options.device_ids.clear();
+  options.whole_ports = request.runs;
+  const Executable executable(file.slice, std::move(file.source), WriteCompileOptions(options));
   return request.runs ? Run(executable, request.inputs) : FileOutcome{MemorySummary(executable)};
 }
 

@@ -2,8 +2,8 @@
 
 #include "service/executable.h"
 
-// Programs that someone has dumped: HLO as text, as an HloModuleProto, HloProto or HloSnapshot, or
-// StableHLO as bytecode.
+// Programs that someone has dumped: HLO as text, as an HloModuleProto, HloProto or HloSnapshot;
+// StableHLO as bytecode; or a stored executable, which has its own slice and options.
 namespace softtpu {
 
 // What the program needs of a device's memory, for people.
@@ -16,6 +16,7 @@ struct HostArray {
 
 struct FileRequest {
   std::string_view contents;
+  std::string_view slice;     // empty for the program's own, or else the environment's
   hlo::DeviceCounts devices;  // 0 for as many as the program says
   bool runs = false;
   // For the first parameters. Other floats are random in [-1, 1), and all else is zero.
@@ -27,7 +28,7 @@ struct FileOutcome {
   std::vector<HostArray> results;  // of the first device
 };
 
-// On the slice that the environment names. A run takes and gives whole arrays, and each replica has
+// A run takes and gives whole arrays, and each replica has
 // the same inputs.
 FileOutcome OpenProgramFile(const FileRequest& request);
 

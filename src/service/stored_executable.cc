@@ -13,7 +13,7 @@ enum Field : uint8_t { kSlice = 1, kOptions, kProgram, kFormat };
 std::string Checksum(std::string_view body) { return Format("{:016x}", HashBytes(body)); }
 
 std::string_view CheckedBody(std::string_view stored) {
-  if (!stored.starts_with(kMagic))
+  if (!IsStoredExecutable(stored))
     throw Error(Code::kDataLoss, "These bytes are not an executable that softtpu stored.");
   stored.remove_prefix(kMagic.size());
   if (!stored.starts_with(kVersion)) {
@@ -30,29 +30,42 @@ std::string_view CheckedBody(std::string_view stored) {
 
 }  // namespace
 
-std::string StoreExecutable(const Executable& executable) {
+bool IsStoredExecutable(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+StoredExecutable StoredExecutable::Read(std::string_view stored) {
+  const proto::Fields fields(CheckedBody(stored));
+  const ProgramFormat format =
+      fields.Int(kFormat) == 0 ? ProgramFormat::kStableHlo : ProgramFormat::kHlo;
+  return {Slice::Parse(fields.Bytes(kSlice)),
+          {format, std::string(fields.Bytes(kProgram))},
+          std::string(fields.Bytes(kOptions))};
+}
+
+std::string StoreExecutable(const Slice& slice, const Source& source,
+                            std::string_view options_proto) {
   const std::string body = proto::Message()
-                               .Bytes(kSlice, executable.slice().Description())
-                               .Bytes(kOptions, executable.options_proto())
-                               .Bytes(kProgram, executable.source().bytes)
-                               .Int(kFormat, static_cast<int>(executable.source().format))
+                               .Bytes(kSlice, slice.Description())
+                               .Bytes(kOptions, options_proto)
+                               .Bytes(kProgram, source.bytes)
+                               .Int(kFormat, static_cast<int>(source.format))
                                .bytes();
   return Format("{}{}{}", kMagic, kVersion, Checksum(body)) + body;
 }
 
+std::string StoreExecutable(const Executable& executable) {
+  return StoreExecutable(executable.slice(), executable.source(), executable.options_proto());
+}
+
 std::shared_ptr<const Executable> LoadExecutable(std::string_view stored, const Slice& slice,
                                                  std::string_view options_proto) {
-  const proto::Fields fields(CheckedBody(stored));
-  if (fields.Bytes(kSlice) != slice.Description()) {
-    const Slice target = Slice::Parse(fields.Bytes(kSlice));
+  StoredExecutable read = StoredExecutable::Read(stored);
+  if (read.slice.Description() != slice.Description()) {
     throw InvalidArgument("The executable was compiled for {} ({}), and cannot run on {} ({}).",
-                          target.Name(), target.Topology(), slice.Name(), slice.Topology());
+                          read.slice.Name(), read.slice.Topology(), slice.Name(), slice.Topology());
   }
-  const ProgramFormat format =
-      fields.Int(kFormat) == 0 ? ProgramFormat::kStableHlo : ProgramFormat::kHlo;
-  return std::make_shared<const Executable>(
-      slice, Source{format, std::string(fields.Bytes(kProgram))},
-      std::string(options_proto.empty() ? fields.Bytes(kOptions) : options_proto));
+  if (!options_proto.empty()) read.options_proto = options_proto;
+  return std::make_shared<const Executable>(slice, std::move(read.source),
+                                            std::move(read.options_proto));
 }
 
 }  // namespace softtpu

@@ -10,6 +10,20 @@ namespace softtpu {
 
 // The format is in docs/architecture.md. It holds the client's own bytes, so loading compiles
 // again.
+struct StoredExecutable {
+  Slice slice;
+  Source source;
+  std::string options_proto;
+
+  // Throws DATA_LOSS if the bytes are damaged.
+  static StoredExecutable Read(std::string_view stored);
+};
+
+// Whether the bytes begin as one does.
+bool IsStoredExecutable(std::string_view bytes);
+
+std::string StoreExecutable(const Slice& slice, const Source& source,
+                            std::string_view options_proto);
 std::string StoreExecutable(const Executable& executable);
 
 // Compiles for `slice`, with the stored options unless others are given. Throws DATA_LOSS if the

@@ -3,7 +3,7 @@
 # that they executed every function that the library exports for those interfaces.
 set -eu
 cd "$(dirname "$0")/../.."
-cmake -B build/sanitized -G Ninja -DSOFTTPU_TESTS=ON -DSOFTTPU_SANITIZE=ON >/dev/null
+cmake -B build/sanitized -G Ninja -DSOFTTPU_TESTS=ON -DSOFTTPU_SANITIZE=address >/dev/null
 cmake --build build/sanitized --target classic_tests classic_tests_2_8
 cd build/sanitized
 find . -name '*.gcda' -delete

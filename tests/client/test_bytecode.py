@@ -57,3 +57,10 @@ def test_changed_bytes_compile_or_give_a_users_error(bytecode):
             messages.append(str(error))
     assert len(messages) > len(bytecode)
     assert not [message for message in messages if "internal error" in message.lower()]
+
+
+def test_what_a_newer_client_writes_is_named(bytecode):
+    with pytest.raises(ValueError, match="bytecode of version 60; softtpu reads up to"):
+        compile_bytecode(bytecode[:4] + bytes([60 << 1 | 1]) + bytecode[5:])
+    with pytest.raises(ValueError, match=r"does not support the op vhlo\.tanh_v9"):
+        compile_bytecode(bytecode.replace(b"tanh_v2", b"tanh_v9"))

@@ -75,8 +75,9 @@ def test_each_stage_can_be_dumped(tmp_path):
         "jax.jit(jnp.exp)(np.ones(3)).block_until_ready()", SOFTTPU_DUMP=str(tmp_path / "new")
     )
     files = {path.name.partition(".")[2]: path for path in pathlib.Path(tmp_path, "new").iterdir()}
-    assert {"input.mlirbc", "simplified.txt", "plan.txt"} <= set(files)
-    assert "loop" in files["plan.txt"].read_text()
+    assert {"softtpu", "input.mlirbc", "device00.import.txt"} <= set(files)
+    assert "stablehlo.exponential" in files["device00.import.txt"].read_text()
+    assert "loop" in files[max(name for name in files if name.startswith("host"))].read_text()
 
 
 def test_a_stored_executable_is_refused_on_another_slice():

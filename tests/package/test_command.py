@@ -113,3 +113,15 @@ def test_compare_shows_a_failure_and_checks_names_first():
     assert "failed with status 1" in failed.stdout
     mistyped = command("compare", "--slices", "v5e-1,v9-8", "--", "true")
     assert (mistyped.returncode, "dry run" in mistyped.stderr) == (2, False)
+
+
+@pytest.mark.parametrize("name", ["SOFTTPU_SLISE", "softtpu_slice", "SOFT_TPU_SLICE"])
+def test_a_mistyped_variable_is_pointed_out(name):
+    said = run_process("jax.devices()", **{name: "v4-8"}).stderr
+    assert f"{name} is not an option" in said and "The nearest is SOFTTPU_SLICE" in said
+
+
+def test_no_variable_of_the_manual_is_taken_for_a_typo():
+    names = set(re.findall(r"SOFTTPU_[A-Z_]+", (ROOT / "docs/options.md").read_text()))
+    process = run_process("jax.devices()", **dict.fromkeys(names, ""))
+    assert (process.returncode, process.stderr) == (0, "")

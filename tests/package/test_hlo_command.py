@@ -3,6 +3,7 @@ import json
 import jax
 import numpy as np
 import pytest
+from support import output_of
 from test_command import command
 
 X = np.arange(12, dtype=np.float32).reshape(4, 3)
@@ -67,3 +68,22 @@ def test_what_cannot_be_compiled_is_explained(contents, options, message, tmp_pa
     np.save("x.npy", X)
     process = command("hlo", "dump", *options)
     assert process.returncode == 2 and message in process.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-8"])
+def test_text_from_windows_is_read(encoding, tmp_path):
+    text = "HloModule m\r\nENTRY e { // é\r\n  ROOT c = s32[] constant(7)\r\n}\r\n"
+    (tmp_path / "module.txt").write_bytes(text.encode(encoding))
+    assert "s32[] 7" in command("hlo", tmp_path / "module.txt", "--run").stdout
+
+
+def test_a_dump_is_replayed_on_its_own_slice_or_on_another(tmp_path):
+    code = """
+        rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "x"), jax.P("x"))
+        jax.jit(lambda x: x.sum(), in_shardings=rows)(np.ones(8, np.float32))"""
+    output_of(code, SOFTTPU_SLICE="v4-8", SOFTTPU_DUMP=str(tmp_path))
+    [dump] = tmp_path.glob("*.softtpu")
+    assert "v4-8" in command("hlo", dump).stdout
+    assert "v6e-4" in command("hlo", dump, "--slice", "v6e-4").stdout
+    np.save(tmp_path / "x.npy", np.arange(8, dtype=np.float32))
+    assert "f32[] 28" in command("hlo", dump, "--input", tmp_path / "x.npy").stdout

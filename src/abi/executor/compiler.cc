@@ -98,7 +98,9 @@ void TpuExecutable_Fingerprint(SE_Executable* executable, const char** fingerpri
   });
 }
 
-// It returns an XLA_HloModule, which on x86-64 means that it is given the place for one.
+// It returns an XLA_HloModule, which on x86-64 means that it is given the place for one. Arm passes
+// that place in a register that C++ cannot name, so there a client finds the symbol missing.
+#ifdef __x86_64__
 void* TpuExecutable_HloModule(void* result, SE_Executable* executable) {
   Attempt([&] {
     WriteModule({}, nullptr, result);
@@ -110,6 +112,7 @@ void* TpuExecutable_HloModule(void* result, SE_Executable* executable) {
   });
   return result;
 }
+#endif
 
 void TpuExecutable_Free(SE_Executable* executable) { handles::Free<SE_Executable>(executable); }
 

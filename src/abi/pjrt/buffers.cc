@@ -35,11 +35,12 @@ Buffer* CopyTo(Memory* memory, const Buffer& source) {
 }  // namespace
 
 void Client_BufferFromHostBuffer::Run() {
+  auto copied = std::make_unique<Event>(Event{softtpu::Event::Succeeded()});
   buffer = NewBuffer(memory, device, ToType(type, dims), device_layout, [&](const Type& array) {
     return client->open_slice.Put(data, array,
                                   {byte_strides.data, byte_strides.data + byte_strides.size});
   });
-  done_with_host_buffer = new Event{softtpu::Event::Succeeded()};
+  done_with_host_buffer = copied.release();
 }
 
 void Client_CreateUninitializedBuffer::Run() {

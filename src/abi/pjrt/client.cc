@@ -52,7 +52,7 @@ void Client_Create::Run() {
     client = new Client(StoreOf(*this));
   } catch (...) {
     // JAX hides this error, and goes on with the CPU.
-    std::fputs(Format("softtpu could not start: {}\n", CurrentError().message()).c_str(), stderr);
+    std::fprintf(stderr, "softtpu could not start: %s\n", CurrentError().what());
     throw;
   }
 }

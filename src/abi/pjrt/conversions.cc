@@ -46,6 +46,19 @@ softtpu::Event::Outcome ToOutcome(int code, Text message) {
   return softtpu::Error(static_cast<Code>(code), std::string(message.text()));
 }
 
+Error* MakeCallbackError(int code, const char* message, size_t size) noexcept {
+  try {
+    return new Error({static_cast<Code>(code), std::string(message, size)});
+  } catch (...) {
+    return Error::Current();
+  }
+}
+
+void RethrowCallbackError(Error* returned) {
+  const std::unique_ptr<Error, decltype(&Error::Destroy)> owned(returned, &Error::Destroy);
+  if (owned != nullptr && owned->error.code() != Code::kOk) throw softtpu::Error(owned->error);
+}
+
 OwnedText Own(std::string text) {
   auto* owner = new std::string(std::move(text));
   return {{owner->data(), owner->size()}, owner, [](void* owned) {

@@ -29,9 +29,11 @@ Error& spare_error = *new Error(ResourceExhausted("The host is out of memory."))
 
 Error::Error(softtpu::Error cause) : table(&kErrorTable), error(std::move(cause)) {}
 
-Error* Error::Current() noexcept {
+Error* Error::Current() noexcept { return From(CurrentError()); }
+
+Error* Error::From(const softtpu::Error& cause) noexcept {
   try {
-    return new Error(CurrentError());
+    return new Error(cause);
   } catch (...) {
     return &spare_error;
   }
@@ -58,7 +60,7 @@ void Event_OnReady::Run() {
   // The callback may destroy the handle.
   EventRef(event->event)
       ->OnFinish([notify = callback, argument = user_arg](const softtpu::Event::Outcome& failure) {
-        notify(failure ? new Error(*failure) : nullptr, argument);
+        notify(failure ? Error::From(*failure) : nullptr, argument);
       });
 }
 

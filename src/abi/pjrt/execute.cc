@@ -1,6 +1,7 @@
 // Launches, and the transfers of their host callbacks.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "abi/pjrt/calls.h"
 #include "abi/pjrt/handles.h"
@@ -41,13 +42,8 @@ class Callbacks final : public HostLink {
     Chunk chunk = {data.data(), static_cast<size_t>(data.bytes()),
                    [](void* /*data*/, void* owner) { delete static_cast<Storage*>(owner); },
                    new Storage(data)};
-    CallbackError make_error = [](int code, const char* message, size_t size) {
-      return new Error({static_cast<Code>(code), std::string(message, size)});
-    };
-    const std::unique_ptr<Error> failure(
-        info.send_callback(&chunk, &make_error, chunk.size, true, info.user_arg));
-    if (failure != nullptr && failure->error.code() != Code::kOk)
-      throw softtpu::Error(failure->error);
+    CallbackError make_error = &MakeCallbackError;
+    RethrowCallbackError(info.send_callback(&chunk, &make_error, chunk.size, true, info.user_arg));
   }
 
   void Receive(int64_t channel, const Type& /*type*/, const Storage& data) override {
@@ -90,13 +86,25 @@ void LoadedExecutable_Execute::Run() {
   const EventRef done = executable->client->open_slice.Execute(
       compiled, calls,
       lists_kept ? options->non_donatable_input_indices.span() : std::span<const int64_t>());
-  for (size_t d = 0; d < num_devices; ++d) {
-    for (size_t i = 0; i < compiled.results().size(); ++i) {
+  // The client gets all the handles, or none.
+  const size_t count = compiled.results().size();
+  size_t buffers = 0;
+  size_t events = 0;
+  try {
+    for (; buffers < num_devices * count; ++buffers) {
+      const size_t d = buffers / count;
+      const size_t i = buffers % count;
       const softtpu::Executable::Port& port = compiled.results()[i];
       output_lists[d][i] =
           new Buffer(devices[d]->memory(port.memory), port.shape, std::move(calls[d].results[i]));
     }
-    if (device_complete_events != nullptr) device_complete_events[d] = new Event{done};
+    for (; device_complete_events != nullptr && events < num_devices; ++events)
+      device_complete_events[events] = new Event{done};
+  } catch (...) {
+    for (size_t n = 0; n < buffers; ++n)
+      delete std::exchange(output_lists[n / count][n % count], nullptr);
+    for (size_t n = 0; n < events; ++n) delete std::exchange(device_complete_events[n], nullptr);
+    throw;
   }
 }
 

@@ -19,7 +19,9 @@ constexpr std::string_view kPlatformName = "tpu";
 
 struct Error {
   explicit Error(softtpu::Error cause);
-  // The exception being handled. With no memory left for that, a spare that is never freed.
+  // With no memory left, both give a spare that is never freed.
+  static Error* From(const softtpu::Error& cause) noexcept;
+  // The exception being handled.
   static Error* Current() noexcept;
   static void Destroy(Error* error);
 
@@ -150,6 +152,10 @@ BufferType ToBufferType(ElementType type);
 Type ToType(BufferType type, Integers dims);
 // Nothing if the code means success.
 softtpu::Event::Outcome ToOutcome(int code, Text message);
+// What a client's callback makes its errors with.
+Error* MakeCallbackError(int code, const char* message, size_t size) noexcept;
+// Frees what a callback returned, and throws it if it is a failure.
+void RethrowCallbackError(Error* returned);
 OwnedText Own(std::string text);
 // These keep pointers into their arguments.
 NamedValue Named(std::string_view name, int64_t value);

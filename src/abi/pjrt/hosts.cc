@@ -10,13 +10,10 @@ namespace {
 
 template <class Arguments>
 void CallStore(Error* (*callback)(Arguments*), Arguments& arguments) {
-  CallbackError make_error = [](int code, const char* message, size_t size) {
-    return new Error({static_cast<Code>(code), std::string(message, size)});
-  };
+  CallbackError make_error = &MakeCallbackError;
   arguments.header = {sizeof arguments, nullptr};
   arguments.callback_error = &make_error;
-  if (const std::unique_ptr<Error> failure(callback(&arguments)); failure != nullptr)
-    throw softtpu::Error(failure->error);
+  RethrowCallbackError(callback(&arguments));
 }
 
 // With no store, XLA's client leaves these fields uninitialised. Real ones are two functions that

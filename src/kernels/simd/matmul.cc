@@ -42,6 +42,8 @@ template <class Step, int kRows, int kVectors>
   const int64_t panel_words = block.words * kPanel;
   const uint32_t* left = block.left + row / kPanel * panel_words + row % kPanel;
   const uint32_t* right = block.right + column / kPanel * panel_words;
+  // Only tiles of three short vectors may start inside a panel.
+  const int64_t inset = kWords < 8 ? column % kPanel : 0;
   const int64_t stride = block.result_stride;
   const int64_t rows = block.rows - row;
   const int64_t columns = block.columns - column;
@@ -67,8 +69,10 @@ template <class Step, int kRows, int kVectors>
     for (; at < end; at += kPanel) {
       Words b[kVectors];
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v)
-        b[v] = Read<Words>(right + v * kWords / kPanel * panel_words + v * kWords % kPanel + at);
+      for (int v = 0; v < kVectors; ++v) {
+        const int64_t lane = inset + v * kWords;
+        b[v] = Read<Words>(right + lane / kPanel * panel_words + lane % kPanel + at);
+      }
 #pragma GCC unroll 16
       for (int r = 0; r < kRows; ++r) {
         const auto a = Splat<Words>(left[at + r]);
@@ -105,7 +109,7 @@ SOFTTPU_INLINE void MultiplyPanel(const BlockProduct& block, int64_t row, int64_
     MultiplyTile<Step, 6, kVectors>(block, row, column);
     if (rows > 6) MultiplyTile<Step, 5, kVectors>(block, row + 6, column);
     if (rows > 11) MultiplyTile<Step, 5, kVectors>(block, row + 11, column);
-  } else if constexpr (kWords == 16 && kVectors == 1) {
+  } else if constexpr (kWords != 8 && kVectors == 1) {
     MultiplyTile<Step, 16, kVectors>(block, row, column);
   } else {
     MultiplyTile<Step, 8, kVectors>(block, row, column);
@@ -116,7 +120,7 @@ SOFTTPU_INLINE void MultiplyPanel(const BlockProduct& block, int64_t row, int64_
 // A panel of the left stays in the first cache while the right streams from the second.
 template <class Step>
 void MultiplyBlock(const BlockProduct& block) {
-  constexpr int kWidest = kWords == 16 ? 3 : 2;
+  constexpr int kWidest = kWords == 8 ? 2 : 3;
   for (int64_t row = 0; row < block.rows; row += kPanel) {
     for (int64_t column = 0; column < block.columns;) {
       const int64_t left = (block.columns - column + kWords - 1) / kWords;

@@ -15,8 +15,10 @@ using namespace lanes;  // NOLINT(google-build-using-namespace)
 
 #ifdef __AVX512F__
 constexpr int kVectorBytes = 64;
-#else
+#elif defined(__AVX2__)
 constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
 #endif
 
 template <class T>
@@ -57,14 +59,16 @@ SOFTTPU_INLINE void WriteSome(void* address, V value, int64_t count) {
     return;
   }
 #endif
+#ifdef __AVX2__
   if constexpr (sizeof(V) == 32 && kLaneBytes >= 4) {
     const Vector<int32_t, 8> wanted =
         Vector<int32_t, 8>{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count * kLaneBytes / 4);
     _mm256_maskstore_epi32(static_cast<int*>(address), BitCast<__m256i>(wanted),
                            BitCast<__m256i>(value));
-  } else {
-    __builtin_memcpy(address, &value, count * kLaneBytes);
+    return;
   }
+#endif
+  __builtin_memcpy(address, &value, count * kLaneBytes);
 }
 
 template <class V, int... kLane>
@@ -81,7 +85,7 @@ SOFTTPU_INLINE V LaneNumbers() {
 // Reads narrow integers into the lanes of a vector of words. GCC's own conversion goes by halves.
 template <class T>
 SOFTTPU_INLINE Words ReadWidened(const T* address) {
-  constexpr bool kExtendsSign = std::is_signed_v<T>;
+  [[maybe_unused]] constexpr bool kExtendsSign = std::is_signed_v<T>;
 #ifdef __AVX512F__
   if constexpr (sizeof(T) == 1) {
     const auto narrow = Read<__m128i>(address);
@@ -92,7 +96,7 @@ SOFTTPU_INLINE Words ReadWidened(const T* address) {
     return BitCast<Words>(kExtendsSign ? _mm512_maskz_cvtepi16_epi32(0xFFFF, narrow)
                                        : _mm512_maskz_cvtepu16_epi32(0xFFFF, narrow));
   }
-#else
+#elif defined(__AVX2__)
   const auto narrow = Read<__m128i>(address);
   if constexpr (sizeof(T) == 1) {
     return BitCast<Words>(kExtendsSign ? _mm256_cvtepi8_epi32(narrow)
@@ -101,6 +105,8 @@ SOFTTPU_INLINE Words ReadWidened(const T* address) {
     return BitCast<Words>(kExtendsSign ? _mm256_cvtepi16_epi32(narrow)
                                        : _mm256_cvtepu16_epi32(narrow));
   }
+#else
+  return Cast<uint32_t>(Read<Vector<T, kWords>>(address));
 #endif
 }
 
@@ -116,7 +122,7 @@ SOFTTPU_INLINE auto Narrowed(V lanes) {
     return lanes;
   }
 #else
-  if constexpr (sizeof(T) == 1) {
+  if constexpr (sizeof(T) == 1 && sizeof(V) == 32) {
     const auto bytes = BitCast<Vector<T, 32>>(lanes);
     return __builtin_shufflevector(bytes, bytes, 0, 4, 8, 12, 16, 20, 24, 28);
   } else {
@@ -130,12 +136,15 @@ SOFTTPU_INLINE Words Permute(Words low, Words high, Words places) {
 #ifdef __AVX512F__
   return BitCast<Words>(_mm512_permutex2var_epi32(BitCast<__m512i>(low), BitCast<__m512i>(places),
                                                   BitCast<__m512i>(high)));
-#else
+#elif defined(__AVX2__)
   const auto pick = [&](Words from) {
     return BitCast<Words>(
         _mm256_permutevar8x32_epi32(BitCast<__m256i>(from), BitCast<__m256i>(places)));
   };
   return places < kWords ? pick(low) : pick(high);
+#else
+  const uint8x16x2_t both = {BitCast<uint8x16_t>(low), BitCast<uint8x16_t>(high)};
+  return BitCast<Words>(vqtbl2q_u8(both, BitCast<uint8x16_t>(places * 0x04040404 + 0x03020100)));
 #endif
 }
 

@@ -5,7 +5,7 @@ namespace {
 
 constexpr int64_t kAlignment = 4096;
 
-// Shared by all spaces. x86-64 has no memory from here on.
+// Shared by all spaces. No host has memory from here on.
 std::atomic<uint64_t> next_address = uint64_t{1} << 60;
 
 Error NotAllocated(uint64_t address) {

@@ -38,8 +38,13 @@ int64_t Arena::bytes_in_use() const {
 }
 
 void Arena::AddGap(char* start, Gap gap) {
-  gaps_.emplace(start, gap);
-  gaps_by_size_.emplace(gap.bytes, start);
+  const auto added = gaps_.emplace(start, gap).first;
+  try {
+    gaps_by_size_.emplace(gap.bytes, start);
+  } catch (...) {
+    gaps_.erase(added);
+    throw;
+  }
 }
 
 void Arena::RemoveGap(Gaps::iterator gap) {
@@ -100,12 +105,12 @@ char* Arena::Allocate(int64_t bytes) {
         FormatBytes(static_cast<double>(bytes)), FormatBytes(static_cast<double>(in_use_)),
         FormatBytes(static_cast<double>(read_host_().available)));
   }
-  in_use_ += bytes;
   char* block = best_fit()->second;
   const auto found = gaps_.find(block);
   const Gap rest = {found->second.bytes - bytes, found->second.freed_at};
-  RemoveGap(found);
   if (rest.bytes > 0) AddGap(block + bytes, rest);
+  RemoveGap(found);
+  in_use_ += bytes;
   if (in_use_ > capacity_ / 2) ReturnGapsFreedBefore(Clock::time_point::max());
   return block;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "runtime/device/callback_threads.h"
 
@@ -9,6 +10,18 @@ namespace softtpu {
 
 void Queues::RemoveObstacle(Job& job, bool on_submitter) {
   if (--job.obstacles_ == 0) job.Start(on_submitter);
+}
+
+void Queues::Enqueue(const std::shared_ptr<Job>& job) {
+  try {
+    for (const int device : job->devices_) {
+      if (!queues_[device].empty()) ++job->obstacles_;
+      queues_[device].push_back(job);
+    }
+  } catch (...) {
+    for (const int device : job->devices_) std::erase(queues_[device], job);
+    throw;
+  }
 }
 
 void Queues::Submit(const std::shared_ptr<Job>& job, std::vector<int> devices,
@@ -27,16 +40,13 @@ void Queues::Submit(const std::shared_ptr<Job>& job, std::vector<int> devices,
       return std::ranges::all_of(job->devices_,
                                  [&](int device) { return queues_[device].size() < kDepth; });
     });
-    for (const int device : job->devices_) {
-      if (!queues_[device].empty()) ++job->obstacles_;
-      queues_[device].push_back(job);
-    }
+    Enqueue(job);
   }
   RemoveObstacle(*job, true);
 }
 
-void Queues::Retire(Job& job) {
-  std::vector<std::shared_ptr<Job>> next;
+void Queues::Retire(Job& job) noexcept {
+  std::shared_ptr<Job> to_start;
   bool wake = false;
   {
     const std::lock_guard lock(mutex_);
@@ -44,12 +54,16 @@ void Queues::Retire(Job& job) {
     for (const int device : job.devices_) {
       auto& queue = queues_[device];
       queue.pop_front();
-      if (!queue.empty()) next.push_back(queue.front());
+      if (!queue.empty() && --queue.front()->obstacles_ == 0)
+        queue.front()->next_to_start_ = std::exchange(to_start, queue.front());
       wake |= queue.empty() || queue.size() + 1 == kDepth;
     }
   }
   if (wake) retired_.notify_all();
-  for (const auto& leader : next) RemoveObstacle(*leader, false);
+  while (const std::shared_ptr<Job> leader = to_start) {
+    to_start = std::move(leader->next_to_start_);
+    leader->Start(false);
+  }
 }
 
 void Queues::Cancel(const Error& error) {

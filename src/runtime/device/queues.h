@@ -33,6 +33,7 @@ class Queues {
     friend class Queues;
     std::vector<int> devices_;
     std::atomic<int> obstacles_ = 1;
+    std::shared_ptr<Job> next_to_start_;  // a list, since retiring must not need memory
   };
 
   explicit Queues(int device_count) : queues_(device_count) {}
@@ -41,7 +42,7 @@ class Queues {
   // events. One from a host callback skips the queues, since their heads may be waiting for it.
   void Submit(const std::shared_ptr<Job>& job, std::vector<int> devices,
               const std::vector<EventRef>& after);
-  void Retire(Job& job);
+  void Retire(Job& job) noexcept;
 
   // Cancels every job, and waits briefly for them to end.
   void Cancel(const Error& error);
@@ -51,6 +52,8 @@ class Queues {
 
  private:
   static void RemoveObstacle(Job& job, bool on_submitter);
+  // With the lock held. It joins all its queues, or none.
+  void Enqueue(const std::shared_ptr<Job>& job);
 
   std::mutex mutex_;
   std::condition_variable retired_;

@@ -1,10 +1,35 @@
 #include "runtime/exec/core.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/thread_pool.h"
 
 namespace softtpu {
+namespace {
+
+// A core's stay on a thread. Only loops look at the clock.
+class Stay {
+ public:
+  bool IsOver() { return ThreadPool::Shared().HasWaitingTasks() || HasLastedLong(); }
+  bool IsOverAfterRound() {
+    return ++rounds_ % 16 == 0 && (rounds_ % 256 == 0 ? IsOver() : HasLastedLong());
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool HasLastedLong() {
+    const Clock::time_point now = Clock::now();
+    end_ = std::min(end_, now + std::chrono::milliseconds(100));
+    return now > end_;
+  }
+
+  uint64_t rounds_ = 0;
+  Clock::time_point end_ = Clock::time_point::max();
+};
+
+}  // namespace
 
 Core::Core(const Program& program, int64_t device)
     : program_(&program), main_(&program.plan.main), frame_(program, device) {}
@@ -55,22 +80,19 @@ bool Core::Run(const plan::Step& step) {
 }
 
 Core::Stop Core::Resume(const std::atomic<bool>& cancelled) {
-  constexpr int kRoundsBetweenYields = 256;
   if (main_ != nullptr) Enter(*std::exchange(main_, nullptr), nullptr);
   if (outside_step_ != nullptr) frame_.Release(std::exchange(outside_step_, nullptr)->released);
-  for (int rounds = 0; !cancelled.load(std::memory_order_relaxed);) {
+  Stay stay;
+  while (!cancelled.load(std::memory_order_relaxed)) {
     if (position_.next == std::to_address(position_.block->steps.end())) {
       if (position_.owner == nullptr) return Stop::kFinished;
-      if (!LeaveBlock() || ++rounds < kRoundsBetweenYields) continue;
-      if (ThreadPool::Shared().HasWaitingTasks()) return Stop::kYielded;
-      rounds = 0;
+      if (LeaveBlock() && stay.IsOverAfterRound()) return Stop::kYielded;
       continue;
     }
     const plan::Step& step = *position_.next++;
     try {
       if (Run(step)) {
-        if (position_.next == &step && ThreadPool::Shared().HasWaitingTasks())
-          return Stop::kYielded;
+        if (position_.next == &step && stay.IsOver()) return Stop::kYielded;
         continue;
       }
     } catch (...) {

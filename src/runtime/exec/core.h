@@ -15,7 +15,7 @@ class Core {
   enum class Stop : uint8_t {
     kFinished,
     kAtOutsideStep,  // whose results are allocated
-    kYielded,        // in a long loop, while other tasks wait for a thread
+    kYielded,        // in a long loop: now and then, and while other tasks wait for a thread
     kCancelled,
   };
 

@@ -10,6 +10,7 @@
 #include "runtime/collectives/deadlock.h"
 #include "runtime/collectives/meetings.h"
 #include "runtime/device/callback_threads.h"
+#include "runtime/exec/abandonment.h"
 #include "runtime/exec/core.h"
 #include "runtime/pallas/fabric.h"
 #include "runtime/pallas/run_alone.h"
@@ -162,6 +163,10 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
     try {
       while (true) {
         const Core::Stop stop = cores_[part].Resume(cancelled_);
+        const bool may_loop =
+            stop == Core::Stop::kYielded || (stop == Core::Stop::kAtOutsideStep && part == 0);
+        if (may_loop && joint_ == nullptr && watch_.IsAbandoned(*program_, parts_))
+          throw Error(Code::kCancelled, "Nothing held the program's results.");
         if (stop == Core::Stop::kYielded) return Next::kYield;
         if (stop == Core::Stop::kFinished) HandOverResults(part);
         if (stop != Core::Stop::kAtOutsideStep) break;
@@ -345,9 +350,11 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
 
   void Finish() noexcept {
     Event::Outcome outcome;
-    {
+    try {
       const std::lock_guard lock(mutex_);
       outcome = failure_ || HasFinished() ? failure_ : DeadlockError(Stops());
+    } catch (...) {
+      outcome = CurrentError();
     }
     if (joint_ != nullptr) joint_->End(outcome);
     // Whoever hears of the end must find the results unshared, to update them in place.
@@ -367,6 +374,7 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
   Meetings meetings_;
   std::optional<Crossings> crossings_;
   mosaic::Fabric fabric_;
+  AbandonmentWatch watch_;
   bool shares_work_ = true;
   bool is_inline_ = false;
   std::atomic<bool> cancelled_ = false;

@@ -1,0 +1,9 @@
+# Cross-compiles for Arm, against the Debian packages unpacked in CMAKE_SYSROOT.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
+set(LLVM_CONFIG qemu-aarch64 -L ${CMAKE_SYSROOT} ${CMAKE_SYSROOT}/usr/lib/llvm-19/bin/llvm-config)

@@ -1,0 +1,124 @@
+"""What each subcommand of `softtpu` does. Each returns the exit status."""
+
+import argparse
+import importlib.util
+import os
+import pathlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from softtpu import _hosts, _library
+from softtpu._arrays import read_array, write_array
+from softtpu._compare import compare
+from softtpu._doctor import doctor
+from softtpu._environment import client_variables, job_variables
+from softtpu._program_file import open_program
+
+_NOT_EXECUTABLE = 126
+_NOT_FOUND = 127
+
+
+def _one_of_the_hosts(options: argparse.Namespace, slice_count: int) -> dict[str, str]:
+    if options.hosts is None:
+        raise ValueError("--rank needs --hosts.")
+    if not 0 <= options.rank < options.hosts * slice_count:
+        raise ValueError(f"the rank must be from 0 to {options.hosts * slice_count - 1}.")
+    coordinator = _hosts.parse_coordinator(options.coordinator)
+    address = options.address or _hosts.address_towards(coordinator)
+    return _hosts.Cluster(options.hosts, slice_count, coordinator, address).variables(options.rank)
+
+
+def _become(command: Sequence[str], options: argparse.Namespace) -> int:
+    """For one host it replaces this process, so that signals and the status are the command's."""
+    environment = os.environ | client_variables(
+        options.slice, options.dry, options.report, options.hbm, options.client, options.check
+    )
+    environment |= job_variables(environment, options.hosts, options.num_slices, options.fail)
+    slice_count = int(environment.get("MEGASCALE_NUM_SLICES", 1)) if options.hosts else 1
+    if (options.rank is None) != (options.coordinator is None):
+        raise ValueError("--rank and --coordinator go together.")
+    if options.rank is None and options.address is not None:
+        raise ValueError("--address needs --rank and --coordinator.")
+    if options.rank is not None:
+        environment |= _one_of_the_hosts(options, slice_count)
+    try:
+        if options.hosts is not None and options.rank is None:
+            with _hosts.loopback_cluster(options.hosts, slice_count) as cluster:
+                return _hosts.run_hosts(command, environment, cluster)
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        hint = f" Try `python {command[0]}`." if command[0].endswith(".py") else ""
+        print(f"softtpu: cannot run '{command[0]}': {error.strerror}.{hint}", file=sys.stderr)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+
+
+def _command(options: argparse.Namespace) -> list[str]:
+    command: list[str] = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if not command or not command[0]:
+        raise ValueError("give a command to run, as in `softtpu run -- python train.py`.")
+    return command
+
+
+def run(options: argparse.Namespace) -> int:
+    return _become(_command(options), options)
+
+
+def compare_slices(options: argparse.Namespace) -> int:
+    names = options.slices.replace(",", " ").split()
+    if not names:
+        raise ValueError("give slices to compare, as in `--slices v5e-8,v6e-8`.")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return compare(names, _command(options), options.client)
+
+
+def demo(options: argparse.Namespace) -> int:
+    missing = [
+        name for name in ("jax", "flax", "optax", "tqdm") if not importlib.util.find_spec(name)
+    ]
+    if missing:
+        raise ValueError(
+            f"the demo needs {', '.join(missing)}. Install softtpu as 'softtpu[demo]'."
+        )
+    package = pathlib.Path(__file__).resolve().parent
+    root = package if (package / "examples").is_dir() else package.parent.parent
+    return _become([sys.executable, str(root / "examples/train_transformer.py")], options)
+
+
+def hlo(options: argparse.Namespace) -> int:
+    os.environ.update(
+        client_variables(
+            options.slice, options.dry, options.report, options.hbm, check=options.check
+        )
+    )
+    contents = (
+        sys.stdin.buffer.read() if options.file == "-" else pathlib.Path(options.file).read_bytes()
+    )
+    inputs = [read_array(file) for file in options.input]
+    runs = bool(options.run or inputs or options.output)
+    if options.output:
+        options.output.mkdir(parents=True, exist_ok=True)
+    # Python would hold Ctrl-C until the library returns.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    text, results = open_program(
+        contents, options.replicas, options.partitions, runs, inputs, options.slice
+    )
+    print(text.strip())
+    for index, result in enumerate(results if options.output else []):
+        write_array(options.output / f"{index}.npy", result)
+    return 0
+
+
+def diagnose(options: argparse.Namespace) -> int:
+    return doctor(options.client)
+
+
+def path(_: argparse.Namespace) -> int:
+    print(_library.library_path())
+    return 0
+
+
+def slices(_: argparse.Namespace) -> int:
+    for row in [("slice", "topology", "devices", "kind"), *_library.slices()]:
+        print("{:<11} {:<9} {:>7}  {}".format(*row))
+    return 0

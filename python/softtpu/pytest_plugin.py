@@ -1,0 +1,55 @@
+"""`pytest --tpu=v5e-8`. Without one of its options, it does nothing."""
+
+import os
+from collections.abc import Generator
+
+import pytest
+
+from softtpu._environment import enable, slice_in_use
+from softtpu._other_slices import OtherSlices, Stray
+
+_STRAY = pytest.StashKey[Stray | None]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("softtpu", "a TPU in software")
+    group.addoption("--tpu", metavar="SLICE", help="run the tests on this slice, such as v5e-8")
+    group.addoption(
+        "--tpu-check",
+        action="store_true",
+        help="run them on a TPU that finds races and bad accesses in Pallas kernels",
+    )
+
+
+# The options are also read here, since a conftest.py may use a device as it is imported.
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    early_config.stash[_STRAY] = Stray.take()
+    _enable(early_config.known_args_namespace)
+    return (yield)
+
+
+def _enable(options: object) -> bool:
+    name, checks = getattr(options, "tpu", None), getattr(options, "tpu_check", False)
+    if name is None and not checks:
+        return False
+    try:
+        enable(name or None, check=checks)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise pytest.UsageError(f"--tpu: {error}") from None
+    return True
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "tpu(*slices): under --tpu, run the test on each of these slices instead"
+    )
+    if _enable(config.option):
+        config.pluginmanager.register(config.stash.get(_STRAY, None) or OtherSlices())
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    if config.option.tpu is None and not config.option.tpu_check:
+        return None
+    checks = ", with kernels checked" if config.option.tpu_check else ""
+    return f"softtpu: {slice_in_use(os.environ)}{checks}"

@@ -1,0 +1,84 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+SUITE = """
+    import os
+    import jax
+    import pytest
+
+    def test_plain():
+        assert (jax.device_count(), jax.devices()[0].device_kind) == (4, "TPU v4")
+
+    @pytest.mark.tpu("v4-8", " V6E-4")
+    @pytest.mark.parametrize("kind", ["TPU v4", "TPU v6 lite"])
+    def test_kind(kind):
+        assert jax.devices()[0].device_kind == kind
+
+    @pytest.mark.tpu("v5e-1")
+    @pytest.mark.skipif(jax.device_count() == 1, reason="needs several devices")
+    def test_skipped_there():
+        raise AssertionError
+
+    @pytest.mark.tpu("v5e-1")
+    def test_dies():
+        os._exit(9)
+"""
+
+
+@pytest.fixture
+def run_pytest(tmp_path):
+    def run(suite, *options):
+        (tmp_path / "test_it.py").write_text(textwrap.dedent(suite))
+        ours = ("TPU_", "JAX_", "SOFTTPU_", "PYTEST_")
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
+        command = [sys.executable, "-m", "pytest", "-rA", "--strict-markers", *options]
+        process = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
+        return process.stdout + process.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n2"])
+def test_the_marker_runs_a_test_on_other_slices(run_pytest, workers):
+    output = run_pytest(SUITE, "--tpu=v4-8", workers)
+    for line in [
+        "softtpu: v4-8",
+        "PASSED test_it.py::test_plain",
+        "PASSED test_it.py::test_kind[TPU v4]",
+        "PASSED test_it.py::test_kind[TPU v6 lite-V6E-4]",
+        "assert 'TPU v6 lite' == 'TPU v4'",
+        "needs several devices",
+        "pytest on v5e-1 ended with status 9",
+        "3 failed, 3 passed, 1 skipped",
+    ]:
+        assert line in output
+
+
+def test_it_does_nothing_unless_asked(run_pytest):
+    suite = """
+        import os, sys, pytest
+
+        @pytest.mark.tpu("v4-8", "v6e-4")
+        def test_untouched():
+            assert "TPU_LIBRARY_PATH" not in os.environ and "jax" not in sys.modules
+            assert "libtpu" not in open("/proc/self/maps").read()
+    """
+    assert "= 1 passed" in run_pytest(suite)
+
+
+def test_tpu_check_turns_the_checks_on(run_pytest):
+    suite = "import os\ndef test_on(): assert os.environ['SOFTTPU_CHECK'] == '1'"
+    output = run_pytest(suite, "--tpu-check")
+    assert "softtpu: v5e-8, with kernels checked" in output and "= 1 passed" in output
+
+
+def test_a_misspelt_slice_is_refused(run_pytest):
+    assert "nearest are v5e-8" in run_pytest("", "--tpu=v5e-7")
+    marked = "import pytest\n@pytest.mark.tpu('v5e-7')\ndef test_it(): pass"
+    assert "nearest are v5e-8" in run_pytest(marked, "--tpu=v4-8")
