@@ -3,6 +3,8 @@
 PYTHON ?= python3
 SEEDS ?= 30000
 SHARDED_SEEDS ?= 3000
+FUZZ_SECONDS ?= 1200
+JAX_RELEASES ?= 0.8.0 0.8.3 0.9.2 0.10.0 0.11.0 newest
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 ON_TPU := $(BIN)/softtpu run --
@@ -10,8 +12,12 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev nlohmann-json3-dev lib
                   llvm-19-dev zlib1g-dev libzstd-dev lld-19 libgloo-dev
 CXX_SOURCES = $(shell find src tests examples bench -name '*.cc' -o -name '*.c' -o -name '*.h')
 
+# Packages are installed uncompiled, and without its bytecode JAX takes seconds more to import.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo build test lint format bench bench-all estimates wheel conformance generated test-install \
-        conformance-hosts test-harnesses test-hosts test-newest-jax test-abi test-clients test-sanitized configure unit-tests clean
+        conformance-hosts test-harnesses test-hosts test-newest-jax test-abi test-clients test-sanitized \
+        test-jax-releases test-threads test-arm test-projects fuzz configure unit-tests clean
 
 demo: build .venv/demo.installed
 	$(BIN)/softtpu demo
@@ -38,6 +44,7 @@ unit-tests: configure
 
 test: unit-tests .venv/dev.installed
 	build/unit_tests --gtest_brief=1
+	build/allocation_tests --gtest_brief=1
 	build/classic_tests --gtest_brief=1
 	build/classic_tests_2_8 --gtest_brief=1
 	$(BIN)/pytest -q -n auto
@@ -95,6 +102,7 @@ generated: unit-tests .venv/dev.installed
 
 test-install: wheel
 	PYTHON=$(PYTHON) tests/package/install_and_run_demo.sh dist/*.whl
+	tests/package/demo_in_minimal_root.sh dist/*.whl
 
 test-harnesses: build .venv/dev.installed
 	HARNESS_SAMPLE=1 $(BIN)/pytest -q -n auto tests/client/test_harnesses.py
@@ -104,7 +112,10 @@ test-hosts: build .venv/dev.installed
 	$(BIN)/pytest -q -m long tests/client/test_hosts.py
 
 test-newest-jax: build
-	tests/conformance/newest_jax.sh
+	tests/conformance/jax_releases.sh tests/client/test_harnesses.py newest
+
+test-jax-releases: build
+	tests/conformance/jax_releases.sh tests/conformance/release_test.py $(JAX_RELEASES)
 
 test-abi: configure .venv/dev.installed
 	$(BIN)/python tests/abi/check_layouts.py
@@ -115,6 +126,21 @@ test-clients: build
 
 test-sanitized: configure
 	tests/classic/sanitize.sh
+
+test-threads: configure .venv/dev.installed
+	tests/runtime/sanitize_threads.sh
+
+test-arm:
+	@.ci/install-packages cmake ninja-build ccache lld-19 g++-aarch64-linux-gnu qemu-user
+	tests/arm/run.sh
+
+test-projects: build
+	@.ci/install-packages iproute2 python3-venv
+	PYTHON=$(PYTHON) tests/projects/run.sh $(ONLY)
+
+fuzz: build .venv/dev.installed
+	@.ci/install-packages clang-19 libclang-rt-19-dev
+	tests/fuzz/run.sh $(FUZZ_SECONDS) $(ONLY)
 
 clean:
 	rm -rf build build-wheel dist .venv
