@@ -42,11 +42,4 @@ std::optional<OpKind> FindOp(std::string_view name) {
   return std::nullopt;
 }
 
-OpKind OpFor(ScalarOp scalar_op) {
-  for (size_t i = 0; i < kOps.size(); ++i) {
-    if (kOps[i].scalar_op == scalar_op) return static_cast<OpKind>(i);
-  }
-  throw InternalError("no op has this scalar op as its meaning");
-}
-
 }  // namespace softtpu

@@ -43,7 +43,5 @@ struct OpInfo {
 
 const OpInfo& InfoOf(OpKind kind);
 std::optional<OpKind> FindOp(std::string_view name);
-// The op whose meaning is this scalar op. There must be one.
-OpKind OpFor(ScalarOp scalar_op);
 
 }  // namespace softtpu

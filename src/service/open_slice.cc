@@ -73,6 +73,10 @@ void CheckDonations(const Executable& executable, const Call& call, std::span<co
   }
 }
 
+uint64_t TransferKey(int64_t key, int to_device) {
+  return HashCombine(HashCombine(1, key), to_device);
+}
+
 std::shared_ptr<Cluster> ConnectHosts(const Job& job, const KeyValueStore* store) {
   if (store == nullptr || !store->put) {
     throw Error(
@@ -153,14 +157,13 @@ int OpenSlice::OtherHostOf(int device) const {
 
 EventRef OpenSlice::SendToHost(const Buffer& buffer, int to_device, int64_t key) {
   const int host = OtherHostOf(to_device);
-  return cluster_->SendArray(host, HashCombine(HashCombine(1, key), to_device),
-                             buffer.LiveContents());
+  return cluster_->SendArray(host, TransferKey(key, to_device), buffer.LiveContents());
 }
 
 ContentsRef OpenSlice::ReceiveFromHost(const Type& type, int from_device, int to_device,
                                        int64_t key) {
   const int host = OtherHostOf(from_device);
-  return cluster_->ReceiveArray(host, HashCombine(HashCombine(1, key), to_device), type.bytes());
+  return cluster_->ReceiveArray(host, TransferKey(key, to_device), type.bytes());
 }
 
 void OpenSlice::Cancel(const Error& error) {

@@ -1,4 +1,8 @@
-"""A pytest plugin that holds an outside suite to a list of expected failures, and scores it."""
+"""A pytest plugin that holds an outside suite to a list of expected failures, and scores it.
+
+A test that does not wait for its programs fails by chance. If its group says `races`, it is scored
+as failed, and must pass with a wait after each program.
+"""
 
 import collections
 import fnmatch
@@ -17,6 +21,7 @@ except ImportError:  # the Python of old JAX
 
 OUTCOMES = ("passed", "expected to fail", "exempt", "skipped", "unexpected")
 EXEMPT = "exempt: "
+RACES = ("races", True)
 
 
 def pytest_addoption(parser):
@@ -49,13 +54,30 @@ def pytest_collection_modifyitems(config, items):
         for group in groups:
             if any(fnmatch.fnmatchcase(name, pattern) for pattern in group["tests"]):
                 reason = (EXEMPT if group.get("exempt") else "") + group["cause"]
-                item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+                if group.get("races"):
+                    item.user_properties.append(RACES)
+                else:
+                    item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
                 break
+
+
+@pytest.fixture(autouse=True)
+def wait_if_the_test_races(request, monkeypatch):
+    if RACES not in request.node.user_properties:
+        return
+    jax = importlib.import_module("jax")
+    launcher = importlib.import_module("jax._src.interpreters.pxla").ExecuteReplicated
+    launch = launcher.__call__
+    monkeypatch.setattr(launcher, "__call__", lambda *args: jax.block_until_ready(launch(*args)))
+    monkeypatch.setattr("jax._src.pjit._get_fastpath_data", lambda *args: None)
+    jax.clear_caches()
 
 
 def outcome_of(report):
     if report.failed:
         return "unexpected"
+    if report.passed and RACES in map(tuple, report.user_properties):
+        return "expected to fail"
     if hasattr(report, "wasxfail"):
         if report.wasxfail.startswith(EXEMPT):
             return "exempt"
