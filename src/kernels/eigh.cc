@@ -108,7 +108,7 @@ bool Diagonalise(Tridiagonal& matrix, const Matrix<T>& vectors) {
 
 }  // namespace
 
-void Eigh(const Matrices& batch, void* all_values) {
+void Eigh(const Matrices& batch, void* all_values, bool sorted) {
   ForEachMatrix(batch, [&]<class T>(const Matrix<T>& a, int64_t index) {
     const int64_t size = a.rows;
     Real<T>* values = static_cast<Real<T>*>(all_values) + index * size;
@@ -128,7 +128,8 @@ void Eigh(const Matrices& batch, void* all_values) {
     }
     std::vector<int64_t> order(size);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int64_t i) { return tridiagonal.diagonal[i]; });
+    if (sorted)
+      std::ranges::stable_sort(order, {}, [&](int64_t i) { return tridiagonal.diagonal[i]; });
     for (int64_t i = 0; i < size; ++i) {
       values[i] = static_cast<Real<T>>(tridiagonal.diagonal[order[i]]);
       std::copy_n(vectors[order[i]], size, a[i]);

@@ -33,7 +33,8 @@ void QrOfTranspose(const Matrices& a, void* taus);
 // The first `reflectors` Householder vectors become the leading columns of their product.
 void HouseholderProductOfTranspose(const Matrices& a, const void* taus, int64_t reflectors);
 
-// A Hermitian A, given whole, has its eigenvectors put in its rows, by ascending real `values`.
-void Eigh(const Matrices& a, void* values);
+// A Hermitian A, given whole, has its eigenvectors put in its rows. Its real `values` ascend if
+// `sorted`. If not, each diagonal block keeps its place, so padding with zeros stays at the end.
+void Eigh(const Matrices& a, void* values, bool sorted);
 
 }  // namespace softtpu::kernels

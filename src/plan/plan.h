@@ -142,6 +142,7 @@ struct Factor {
   int64_t reflectors = 0;
   bool lower = false;
   bool unit_diagonal = false;
+  bool sorted = true;
 };
 
 // A u64 that differs each time that the device is asked.

@@ -14,7 +14,8 @@ each_size = pytest.mark.parametrize("size", [1, 17, 150])
 
 @pytest.fixture(autouse=True)
 def x64_if_needed(request):
-    with jax.enable_x64(request.node.callspec.params.get("dtype") == np.float64):
+    wide = "dtype" in request.fixturenames and request.getfixturevalue("dtype") == np.float64
+    with jax.enable_x64(wide):
         yield
 
 
@@ -75,9 +76,28 @@ def test_eigh(size, dtype):
     assert close(vectors * values[:, None] @ adjoint(vectors), a, dtype)
 
 
+def test_unsorted_eigenvalues_leave_padding_at_the_end():
+    a = np.pad(positive_definite(5, np.float32)[0], (0, 3))
+    _, values = lax.linalg.eigh(a, sort_eigenvalues=False)
+    assert (values[:5] > 0).all()
+    assert (values[5:] == 0).all()
+
+
+# Above 256 rows, JAX divides the spectrum and pads each part.
 @pytest.mark.parametrize("dtype", [np.float32, np.complex64])
-def test_svd(dtype):
-    a = normal(90, 50, dtype=dtype)
+@pytest.mark.parametrize("rank", [20, 300])
+def test_eigh_by_division(rank, dtype):
+    factor = normal(300, rank, dtype=dtype)
+    a = factor * np.float32(-1) ** np.arange(rank, dtype=np.float32) @ adjoint(factor)
+    values, vectors = map(np.asarray, jnp.linalg.eigh(a))
+    assert close(values, np.linalg.eigvalsh(a), dtype)
+    assert close(vectors * values @ adjoint(vectors), a, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+@pytest.mark.parametrize("shape", [(90, 50), (280, 330)])
+def test_svd(shape, dtype):
+    a = normal(*shape, dtype=dtype)
     u, s, vh = map(np.asarray, jnp.linalg.svd(a, full_matrices=False))
     assert close(u * s @ vh, a, dtype)
 

@@ -54,7 +54,8 @@ test_equinox() {
     return
   fi
   install equinox==0.13.8 beartype
-  suite equinox "$EQUINOX_SOURCE" tests
+  # Its random keys are fixed, and its tests that read the clock are left out.
+  EQX_GETKEY_SEED=0 suite equinox "$EQUINOX_SOURCE" tests -k 'not test_speed_'
 }
 
 # MaxText needs Python 3.12. These are the packages that it imports; its own list has libtpu.

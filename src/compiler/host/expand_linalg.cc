@@ -16,7 +16,8 @@ bool IsReady(const Op& op) { return op.attrs.Has(Attr::kDimension); }
 Values Ready(Builder& builder, const Op& op, const Values& operands, std::vector<Type> results = {},
              Attributes attrs = {}) {
   attrs.Set(Attr::kDimension, 0);
-  attrs.Set(Attr::kCallTargetName, op.attrs[Attr::kCallTargetName]);
+  for (const Attr kept : {Attr::kCallTargetName, Attr::kBackendConfig})
+    attrs.Set(kept, op.attrs[kept]);
   return builder.Create(op.kind, operands, std::move(attrs), std::move(results));
 }
 
@@ -112,10 +113,7 @@ std::optional<Values> Factorisation(Builder& builder, Op& op) {
   std::vector<Type> types = TypesOf(op.results);
   for (Type& type : types) type.element = WorkingType(type.element);
   if (call == CustomCall::kEigh) {
-    // The configuration reads "lower,sort,iterations,tolerance".
-    const Attribute& config = op.attrs[Attr::kBackendConfig];
-    operands[0] =
-        Hermitian(builder, operands[0], !config.is_text() || !config.Text().starts_with('0'));
+    operands[0] = Hermitian(builder, operands[0], ReadEighOptions(op).lower);
   } else if (call != CustomCall::kLu) {
     operands[0] = Transposed(builder, operands[0]);
     types[0] = operands[0]->type;

@@ -100,7 +100,10 @@ void Lowering::LowerFactorisation(const Op& op) {
     switch (IdentifyCustomCall(op)) {
       case CustomCall::kLu: factor.kind = Kind::kLu; break;
       case CustomCall::kQr: factor.kind = Kind::kQr; break;
-      case CustomCall::kEigh: factor.kind = Kind::kEigh; break;
+      case CustomCall::kEigh:
+        factor.kind = Kind::kEigh;
+        factor.sorted = ReadEighOptions(op).sorted;
+        break;
       default:
         factor.kind = Kind::kHouseholderProduct;
         factor.reflectors = operands[1]->dims().back();

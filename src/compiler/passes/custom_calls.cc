@@ -121,4 +121,12 @@ void CheckCustomCall(const Op& op) {
     throw InvalidArgument("The custom call's operands and results do not fit its target.");
 }
 
+// The configuration reads "lower,sort,iterations,tolerance".
+EighOptions ReadEighOptions(const Op& op) {
+  const Attribute& config = op.attrs[Attr::kBackendConfig];
+  if (!config.is_text()) return {true, true};
+  const std::string& text = config.Text();
+  return {!text.starts_with('0'), text.find(",0,") != 1};
+}
+
 }  // namespace softtpu

@@ -25,4 +25,10 @@ CustomCall IdentifyCustomCall(const Op& op);
 // Likewise, and if its operands or results have the wrong types.
 void CheckCustomCall(const Op& op);
 
+struct EighOptions {
+  bool lower;
+  bool sorted;
+};
+EighOptions ReadEighOptions(const Op& op);
+
 }  // namespace softtpu

@@ -217,7 +217,7 @@ void Frame::Run(const Step& step, const plan::Factor& factor) {
     case kQr: return kernels::QrOfTranspose(matrices, Result(step));
     case kHouseholderProduct:
       return kernels::HouseholderProductOfTranspose(matrices, Operand(step, 1), factor.reflectors);
-    case kEigh: return kernels::Eigh(matrices, Result(step));
+    case kEigh: return kernels::Eigh(matrices, Result(step), factor.sorted);
   }
 }
 
