@@ -230,4 +230,24 @@ LocationRef Decoder::LocationAt(uint64_t index) {
   return cached = std::make_shared<const Location>(std::move(location));
 }
 
+std::vector<LocationRef> Decoder::LocationsIn(uint64_t dictionary, std::string_view key) {
+  const auto open = [&](uint64_t index, Builtin kind) {
+    ByteReader reader(At(file_.attributes, index).bytes);
+    if (AsCode<Builtin>(reader.Varint()) != kind) throw Malformed("its locations are not a list");
+    return reader;
+  };
+  std::vector<LocationRef> locations;
+  ByteReader entries = open(dictionary, Builtin::kDictionary);
+  for (size_t count = entries.Count(); count > 0; --count) {
+    const bool is_wanted = ReadAttribute(entries).Text() == key;
+    const uint64_t value = entries.Varint();
+    if (!is_wanted) continue;
+    ByteReader items = open(value, Builtin::kArray);
+    for (size_t left = items.Count(); left > 0; --left)
+      locations.push_back(LocationAt(items.Varint()));
+    break;
+  }
+  return locations;
+}
+
 }  // namespace softtpu::mlir

@@ -32,6 +32,8 @@ class Decoder {
   const Attribute& AttributeAt(uint64_t index);
   const FlatType& TypeAt(uint64_t index);
   LocationRef LocationAt(uint64_t index);
+  // The array of locations under a key of a dictionary; empty if there is none.
+  std::vector<LocationRef> LocationsIn(uint64_t dictionary, std::string_view key);
 
   // Shardings refer to meshes by name.
   void DeclareMesh(const std::string& name, std::shared_ptr<const Mesh> mesh) {

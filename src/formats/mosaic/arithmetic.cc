@@ -64,6 +64,7 @@ constexpr auto kPlain = std::to_array<Plain>({
     {"math.sqrt", kSqrt},
     {"math.tan", kTan},
     {"math.tanh", kTanh},
+    {"tpu.logistic", kLogistic},
 });
 
 Value* Constant(const SourceOp& op) {
@@ -136,8 +137,20 @@ Term Exp2(Term x) {
          PowerOfTwo(exponent - half);
 }
 
+// The exponent is taken out first, so that a power of two is exact.
+Term Log2(Term x) {
+  constexpr int32_t kRootOfHalf = 0x3F3504F3;
+  const Term bits = x.BitsAs(kS32);
+  const Term exponent =
+      Where((x > 0) & x.Apply(kIsFinite), (bits - kRootOfHalf).Apply(kShiftRightArithmetic, 23), 0);
+  return (bits - (exponent << 23)).BitsAs(kF32).Apply(kLog) * std::numbers::log2e +
+         exponent.As(kF32);
+}
+
 // Rounds away from zero if the dropped bits and the random ones carry.
 Term RoundStochastically(Term x, Term random, ElementType element) {
+  if (!IsFloat(element))
+    throw Unimplemented("softtpu does not round to an integer stochastically.");
   const FloatFormat& format = InfoOf(element).format;
   const int dropped = 23 - format.mantissa_bits;
   const Term bits = x.BitsAs(kS32);
@@ -191,6 +204,14 @@ Value* Conversion(const SourceOp& op) {
 
 }  // namespace
 
+Values MultiplyWide(const SourceOp& op) {
+  const auto wide = [&](int index) {
+    return (op.name == "arith.mului_extended" ? Unsigned(op[index]) : op[index]).As(kS64);
+  };
+  const ElementType element = op.result().element;
+  return {op[0] * op[1], ((wide(0) * wide(1)) >> BitsOf(element)).As(element)};
+}
+
 Value* ImportArithmetic(const SourceOp& op) {
   const std::string_view name = op.name;
   if (const auto* plain = std::ranges::find(kPlain, name, &Plain::name); plain != kPlain.end()) {
@@ -209,6 +230,12 @@ Value* ImportArithmetic(const SourceOp& op) {
   if (name.starts_with("arith.")) return Conversion(op);
   if (name == "math.erf") return Erf(op[0].As(kF32)).As(op.result().element);
   if (name == "math.exp2") return Exp2(op[0].As(kF32)).As(op.result().element);
+  if (name == "math.log2") return Log2(op[0].As(kF32)).As(op.result().element);
+  if (name == "tpu.reduce_precision") {
+    return op.builder.CreateOne(kReducePrecision, {op[0]},
+                                {{Attr::kExponentBits, op.attrs["exponent_bits"].Int()},
+                                 {Attr::kMantissaBits, op.attrs["mantissa_bits"].Int()}});
+  }
   if (name == "tpu.reciprocal") return op[0].Like(1) / op[0];
   if (name == "tpu.weird") return ~op[0].Apply(kIsFinite);
   if (name == "tpu.stochastic_convert")

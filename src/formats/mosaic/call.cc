@@ -53,6 +53,9 @@ void ReadConfiguration(const Json& json, Call& call) {
   const Json& own = json.at("custom_call_config");
   call.bytecode =
       std::make_shared<const std::string>(DecodeBase64(own.at("body").get<std::string>()));
+  if (own.contains("debug_locations"))
+    call.locations = std::make_shared<const std::string>(
+        DecodeBase64(own["debug_locations"].get<std::string>()));
   call.collective_id = Integer(own, "collective_id", -1);
   call.has_entry_barrier = own.value("has_communication", false) && call.collective_id < 0 &&
                            !own.value("skip_device_barrier", false);

@@ -8,6 +8,9 @@ namespace {
 
 using Segments = std::vector<std::optional<size_t>>;
 
+// The operands of a DMA, and of a wait for one.
+enum : uint8_t { kSource, kSourceSemaphore, kTarget, kTargetSemaphore, kDevice, kCore };
+
 // Where each optional operand is. The first version tells by their count, and later ones may list
 // fewer than the last.
 Segments SegmentsOf(const SourceOp& op, const Dims& first_version) {
@@ -36,7 +39,6 @@ Values Importer::Destination(const SourceOp& op, std::optional<size_t> device,
 }
 
 void Importer::StartDma(const SourceOp& op) {
-  enum : uint8_t { kSource, kSourceSemaphore, kTarget, kTargetSemaphore, kDevice, kCore };
   const Segments at = SegmentsOf(op, op.operands.size() == 3 ? Dims{1, 0, 1, 1} : Dims(5, 1));
   shape::Require(at[kSource] && at[kTarget] && at[kTargetSemaphore],
                  "it needs two references and a semaphore");
@@ -54,20 +56,43 @@ void Importer::StartDma(const SourceOp& op) {
   Emit(OpKind::kStartDma, Destination(op, at[kDevice], at[kCore]), memrefs);
 }
 
+void Importer::WaitForDma(const SourceOp& op) {
+  // The first version has only a semaphore and a reference.
+  std::optional<size_t> semaphore = 0;
+  std::optional<size_t> data = 1;
+  if (!op.attrs["wait_target"].is_none() || op.operands.size() != 2) {
+    const Segments at = SegmentsOf(op, {});
+    const bool for_target = Contains(op.Ints("wait_target"), 1);
+    semaphore = at[for_target ? kTargetSemaphore : kSourceSemaphore];
+    data = at[for_target ? kTarget : kSource];
+  }
+  if (!semaphore || !data) throw InvalidArgument("it needs a reference and a semaphore");
+  Emit(OpKind::kWait, {}, {op.MemrefAt(*semaphore), op.MemrefAt(*data)});
+}
+
 void Importer::Signal(const SourceOp& op) {
-  enum : uint8_t { kDevice = 2, kCore };
+  enum : uint8_t { kSignalledDevice = 2, kSignalledCore };
   const Segments at = SegmentsOf(op, Dims(op.operands.size(), 1));
-  Values operands = Destination(op, at[kDevice], at[kCore]);
+  Values operands = Destination(op, at[kSignalledDevice], at[kSignalledCore]);
   operands.push_back(Scalar(op[1]));
   Emit(OpKind::kSignal, operands, {op.MemrefAt(0)});
 }
 
 void Importer::Print(const SourceOp& op) {
   if (!call_.platform.prints) return;
-  const Values shown = op.name == "tpu.log" ? op.ValuesFrom(0) : Values{Load(op.MemrefAt(0))};
-  builder_.Create(
-      OpKind::kPrint, shown,
-      {{Attr::kName, op.attrs["tag"].Text()}, {Attr::kValue, Contains(op.Ints("formatted"), 1)}});
+  Values shown = op.name == "tpu.log" ? op.ValuesFrom(0) : Values{Load(op.MemrefAt(0))};
+  const bool is_formatted = Contains(op.Ints("formatted"), 1);
+  std::string text = op.attrs["tag"].Text();
+  // A placeholder may say that its value is a float, signed or unsigned. $1 begins $10.
+  for (size_t i = shown.size(); is_formatted && i-- > 0;) {
+    for (const char kind : {'f', 's', 'u'}) {
+      const size_t at = text.find(Format("${}{}", kind, i));
+      if (at == std::string::npos) continue;
+      text.erase(at + 1, 1);
+      if (kind == 'u') shown[i] = Unsigned({builder_, shown[i]});
+    }
+  }
+  builder_.Create(OpKind::kPrint, shown, {{Attr::kName, text}, {Attr::kValue, is_formatted}});
 }
 
 std::optional<Values> Importer::ImportEffect(const SourceOp& op) {
@@ -78,20 +103,21 @@ std::optional<Values> Importer::ImportEffect(const SourceOp& op) {
     return Emit(OpKind::kReadSemaphore, {}, {op.MemrefAt(0)}, {{ElementType::kS32, {}}});
   if (name == "tpu.sem_wait") return Emit(OpKind::kWait, {Scalar(op[1])}, {op.MemrefAt(0)});
   if (name == "tpu.wait_dma2") return Emit(OpKind::kWait, {}, {op.MemrefAt(0), op.MemrefAt(2)});
-  if (name == "tpu.wait_dma" && op.operands.size() == 2)
-    return Emit(OpKind::kWait, {}, {op.MemrefAt(0), op.MemrefAt(1)});
   if (name == "cf.assert") {
     shape::Require(op[0]->type == Type{ElementType::kPred, {}}, "it needs a predicate");
     return builder_.Create(OpKind::kAssert, {op[0]}, {{Attr::kName, op.attrs["msg"].Text()}});
   }
   if (name == "tpu.enqueue_dma") {
     StartDma(op);
+  } else if (name == "tpu.wait_dma") {
+    WaitForDma(op);
   } else if (name == "tpu.sem_signal") {
     Signal(op);
   } else if (name == "tpu.log" || name == "tpu.log_buffer") {
     Print(op);
-  } else if (!name.starts_with("tpu.trace_") && name != "tpu.delay") {
-    // Those two only mark and spend time.
+  } else if (!name.starts_with("tpu.trace_") && name != "tpu.delay" &&
+             name != "tpu.request_p_state") {
+    // Those only mark time, spend it, and set the clock.
     return std::nullopt;
   }
   return Values();

@@ -11,7 +11,7 @@ using mlir::At;
 using mlir::Malformed;
 
 // jaxlib/mosaic/dialect/tpu/transforms/serde.cc lists the versions.
-constexpr int64_t kNewestVersion = 15;
+constexpr int64_t kNewestVersion = 23;
 
 }  // namespace
 
@@ -51,6 +51,7 @@ Kernel Importer::Import() {
     throw Unimplemented("The kernel is in version {} of Mosaic's format; softtpu reads up to {}.",
                         version.Int(), kNewestVersion);
   }
+  if (call_.locations != nullptr) locations_ = ReadLocations(call_.locations, top);
   const mlir::Operation* main = nullptr;
   for (const mlir::Operation& function : At(top.regions, 0).operations) {
     const Attribute attrs = AttributesOf(function);
@@ -113,6 +114,8 @@ Importer::Operands Importer::ImportBlock(const mlir::Block& block, const Operand
 std::optional<Importer::Operands> Importer::ImportPlainOp(const SourceOp& op,
                                                           const mlir::Operation& source) {
   CheckSupport(op, call_.platform.generation);
+  if (op.name == "arith.mulsi_extended" || op.name == "arith.mului_extended")
+    return OperandsOf(MultiplyWide(op));
   for (const auto import : {ImportArithmetic, ImportVectorOp}) {
     if (Value* value = import(op)) return Operands{{value}};
   }
@@ -126,7 +129,9 @@ std::optional<Importer::Operands> Importer::ImportPlainOp(const SourceOp& op,
 }
 
 void Importer::ImportOp(const mlir::Operation& source) {
-  SourceOp op = {builder_, NameOf(source), decoder_.LocationAt(source.location),
+  const auto apart = locations_.find(&source);
+  SourceOp op = {builder_, NameOf(source),
+                 apart != locations_.end() ? apart->second : decoder_.LocationAt(source.location),
                  AttributesOf(source)};
   if (op.location->file.empty()) op.location = call_.location;
   for (const size_t operand : source.operands) op.operands.push_back(values_[operand]);

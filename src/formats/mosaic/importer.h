@@ -3,6 +3,7 @@
 #include <map>
 
 #include "formats/mosaic/call.h"
+#include "formats/mosaic/locations.h"
 #include "formats/mosaic/source_op.h"
 
 namespace softtpu::mosaic {
@@ -17,6 +18,7 @@ struct Call {
   Dims placed_operands{};                // in VMEM or SMEM, by the program
   Dims placed_results{};
   std::shared_ptr<const std::string> bytecode{};
+  std::shared_ptr<const std::string> locations{};  // if they come apart from it
   int64_t collective_id = -1;
   int64_t vmem_limit = 0;
   std::optional<StatedCost> stated_cost{};
@@ -85,6 +87,7 @@ class Importer {
   std::optional<Values> ImportEffect(const SourceOp& op);
   Values Destination(const SourceOp& op, std::optional<size_t> device, std::optional<size_t> core);
   void StartDma(const SourceOp& op);
+  void WaitForDma(const SourceOp& op);
   void Signal(const SourceOp& op);
   void Print(const SourceOp& op);
 
@@ -96,6 +99,7 @@ class Importer {
   const Call& call_;
   const mlir::File file_;
   mlir::Decoder decoder_;
+  Locations locations_;
   Kernel kernel_;
   Builder builder_;
   std::vector<Operand> values_;

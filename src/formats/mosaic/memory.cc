@@ -123,6 +123,8 @@ std::optional<Memref> Importer::ImportMemref(const SourceOp& op, const mlir::Ope
     const size_t rank = op.result().dims.size();
     return Slice(op.MemrefAt(0), op.ValuesFrom(1, rank), op.result().dims, op.ValuesFrom(1 + rank));
   }
+  // Its promises only let a TPU's compiler go faster.
+  if (op.name == "tpu.annotate") return op.MemrefAt(0);
   if (op.name == "tpu.memref_bitcast") return Bitcast(op.MemrefAt(0), op.result());
   if (op.name == "tpu.memref_squeeze" || op.name == "tpu.memref_reshape") {
     Memref memref = op.MemrefAt(0);

@@ -57,8 +57,11 @@ Term Unsigned(Term x);
 Value* ImportArithmetic(const SourceOp& op);
 Value* ImportVectorOp(const SourceOp& op);
 
-// Sums in 32 bits, and rounds f32 to bf16 unless it is exact.
-Term Multiply(Term left, Term right, Attributes numbers, ElementType sum, bool is_exact);
+// The low half of a product, and the high one.
+Values MultiplyWide(const SourceOp& op);
+
+// Sums in 32 bits.
+Term Multiply(Term left, Term right, Attributes numbers, ElementType sum, Precision precision);
 
 // Throws what a TPU's compiler does for the op's types.
 void CheckSupport(const SourceOp& op, int generation);

@@ -57,7 +57,7 @@ std::string Refusal(const SourceOp& op, int generation) {
         "vector<{}x{}>",
         Join(op[1]->dims(), "x"), InfoOf(op[1]->element()).mlir_name);
   }
-  if (op.name.starts_with("tpu.matmul_") && generation < 7)
+  if (IsOneOf(op.name, "tpu.matmul_acc_lhs tpu.matmul_pop") && generation < 7)
     return Format("{} needs TPU v7 or later", op.name);
   if (IsOneOf(op.name, "tpu.strided_load tpu.strided_store")) return StrideRefusal(op);
   if (op.name == "tpu.dynamic_rotate") return RotationRefusal(op);

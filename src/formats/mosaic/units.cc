@@ -12,6 +12,8 @@ using enum ElementType;
 constexpr int64_t kMatrixSize = 256;
 constexpr int64_t kAccumulators = 128;
 constexpr int64_t kAccumulatorRows = 8;
+// An address counts vector registers (AccRef in jax/_src/pallas/mosaic/lowering.py, JAX 0.12.2).
+constexpr int64_t kAddressesInAccumulator = kMatrixSize / 128;
 
 }  // namespace
 
@@ -41,8 +43,12 @@ Memref Importer::Accumulator(const SourceOp& op, int64_t rows) {
   const Memref whole =
       HiddenBuffer(Format("the accumulator of MXU {}", op.attrs["mxu_index"].Int()), type);
   kernel_.buffers[whole.reference.buffer].starts_as_zero = true;
-  const int64_t first = op.attrs["acc"].Int() * kAccumulatorRows;
-  shape::Require(first >= 0 && first + rows <= type.dims[0], "its accumulator is out of range");
+  const int64_t address = op.attrs["acc"].Int();
+  shape::Require(
+      address >= 0 && address % kAddressesInAccumulator == 0 &&
+          address / kAddressesInAccumulator <= kAccumulators - CeilDivide(rows, kAccumulatorRows),
+      "its accumulator is misaligned or out of range");
+  const int64_t first = address / kAddressesInAccumulator * kAccumulatorRows;
   return Slice(whole, {Index(builder_, first), Index(builder_, 0)}, {rows, kMatrixSize});
 }
 
@@ -68,7 +74,7 @@ std::optional<Values> Importer::ImportMatrixUnit(const SourceOp& op) {
     const Term product = Multiply(
         op[0], Load(weights),
         {{Attr::kLhsContractingDimensions, Dims{1}}, {Attr::kRhsContractingDimensions, Dims{0}}},
-        kF32, false);
+        kF32, Precision::kDefault);
     Store(sums, Load(sums) + product);
     return Values();
   }

@@ -75,7 +75,7 @@ Value* ReduceToIndex(const SourceOp& op) {
       x.Equals(op.builder.Broadcast(best, x->dims(), Complement(x->rank(), {axis}))) | x.Differs(x);
   Value* first = op.builder.Reduce(
       kMinimum, Where(is_best, Positions(op.builder, x->dims(), axis), x->dims()[axis]), {axis});
-  return op.builder.Reshape(first, op.result().dims);
+  return op.builder.Convert(op.builder.Reshape(first, op.result().dims), op.result().element);
 }
 
 Term Wrapped(Term index, int64_t size) { return (index % size + size) % size; }
@@ -126,6 +126,15 @@ Value* BitcastRows(const SourceOp& op) {
                          type.dims);
 }
 
+Precision PrecisionOf(const SourceOp& op) {
+  if (op.attrs["precision"].is_none() || op.Says("precision", "<bf16>")) return Precision::kDefault;
+  if (op.Says("precision", "<bf16x3>")) return Precision::kHigh;
+  if (op.Says("precision", "<fp32>") || op.Says("precision", "<bf16x9>"))
+    return Precision::kHighest;
+  throw Unimplemented("softtpu does not know the precision {} in a kernel.",
+                      op.attrs["precision"].Text());
+}
+
 Value* Matmul(const SourceOp& op) {
   enum : uint8_t {
     kLeftSummed,
@@ -153,7 +162,7 @@ Value* Matmul(const SourceOp& op) {
                            {Attr::kRhsContractingDimensions, lists[kRightSummed]},
                            {Attr::kLhsBatchingDimensions, lists[kLeftBatch]},
                            {Attr::kRhsBatchingDimensions, lists[kRightBatch]}},
-                          op.result().element, by_vector || op.Says("precision", "fp32"));
+                          op.result().element, by_vector ? Precision::kHighest : PrecisionOf(op));
   // The order is in pairs: an operand, and its dimension.
   const Dims left = Concat(
       lists[kLeftBatch], Complement(op[0]->rank(), Concat(lists[kLeftBatch], lists[kLeftSummed])));
@@ -174,13 +183,12 @@ Value* Matmul(const SourceOp& op) {
 
 }  // namespace
 
-Term Multiply(Term left, Term right, Attributes numbers, ElementType sum, bool is_exact) {
+Term Multiply(Term left, Term right, Attributes numbers, ElementType sum, Precision precision) {
   const auto widened = [&](Term x) {
     if (!IsFloat(sum)) return x.As(kS32);
-    return x.As(is_exact || x->element() == kF32 ? kF32 : kBF16);
+    return x.As(precision != Precision::kDefault || x->element() == kF32 ? kF32 : kBF16);
   };
-  numbers.Set(Attr::kPrecisionConfig,
-              Dims(2, static_cast<int64_t>(is_exact ? Precision::kHighest : Precision::kDefault)));
+  numbers.Set(Attr::kPrecisionConfig, Dims(2, static_cast<int64_t>(precision)));
   return left.Like(left.builder().CreateOne(kDot, {widened(left), widened(right)},
                                             std::move(numbers), {{sum, {}}}));
 }
