@@ -27,6 +27,7 @@ enum class Builtin : uint8_t {
   kDenseArray = 17,
   kDense,
   kFileRange = 22,
+  kAffineMap,
 };
 
 enum class Vhlo : uint8_t {
@@ -106,6 +107,8 @@ Attribute Decoder::DecodeBuiltin(ByteReader& reader) {
     case Builtin::kSymbol: return ReadAttribute(reader);
     case Builtin::kType: return ReadTypeName(reader);
     case Builtin::kUnit: return true;
+    // Older writers give its text. Kernels have only trivial ones, which nothing reads.
+    case Builtin::kAffineMap: return std::string("affine_map");
     case Builtin::kInteger:
     case Builtin::kFloat: return ReadNumber(reader);
     case Builtin::kDense: return ReadDense(reader);

@@ -180,6 +180,19 @@ def test_two_cores_of_a_chip_wait_for_each_other():
     assert output_of(IMPORTS + code, SOFTTPU_SLICE="v4-8", SOFTTPU_CHECK="1") == "[5 6]"
 
 
+def test_a_matrix_unit_has_two_addresses_for_every_eight_rows():
+    code = """
+        def kernel(x, eye, y):
+            pltpu.matmul_push_rhs(eye[...], staging_register=0, mxu_index=0)
+            pltpu.matmul_acc_lhs(252, x[...], 0, load_staged_rhs=0)
+            for half in range(2):
+                y[pl.ds(8 * half, 8)] = pltpu.matmul_pop(252 + 2 * half, (8, 256), jnp.float32, 0)
+        x = np.arange(16 * 256, dtype=np.float32).reshape(16, 256) % 251
+        print((pl.pallas_call(kernel, x)(x, np.eye(256, dtype=np.float32)) == x).all())
+    """
+    assert output_of(IMPORTS + code, SOFTTPU_SLICE="tpu7x-8") == "True"
+
+
 def test_prints_appear_when_they_are_turned_on():
     code = """
         def kernel(x, y):

@@ -13,6 +13,14 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 X = np.arange(64 * 128, dtype=np.float32).reshape(64, 128) % 7
+SINCE_0_12 = pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="new in JAX 0.12")
+
+
+def in_kernel(function, *arrays):
+    def kernel(*references):
+        references[-1][...] = function(*(reference[...] for reference in references[:-1]))
+
+    return pl.pallas_call(kernel, jax.eval_shape(function, *arrays))(*arrays)
 
 
 def test_a_gradient_through_a_scan_matches_the_cpu():
@@ -64,6 +72,81 @@ def test_a_kernel_with_a_dma():
         kernel, jax.ShapeDtypeStruct(X.shape, X.dtype), in_specs=specs, scratch_shapes=scratch
     )
     np.testing.assert_array_equal(add(X), X + 1)
+
+
+def test_a_kernel_sends_to_its_neighbour():
+    def kernel(x, y, sent, received):
+        right = (lax.axis_index("x") + 1) % 8
+        copy = pltpu.make_async_remote_copy(x, y, sent, received, (right,))
+        copy.start()
+        copy.wait_send()
+        copy.wait_recv()
+
+    anywhere = pl.BlockSpec(memory_space=pl.ANY)
+    shift = pl.pallas_call(
+        kernel,
+        jax.ShapeDtypeStruct((8, 128), X.dtype),
+        in_specs=[anywhere],
+        out_specs=anywhere,
+        scratch_shapes=[pltpu.SemaphoreType.DMA] * 2,
+    )
+    mesh = jax.sharding.Mesh(jax.devices(), "x")
+    sharded = jax.shard_map(shift, mesh=mesh, in_specs=P("x"), out_specs=P("x"), check_vma=False)
+    np.testing.assert_array_equal(jax.jit(sharded)(X), np.roll(X, 8, 0))
+
+
+def test_a_deadlock_names_its_line():
+    def kernel(y, never):
+        y[...] += lax.while_loop(lambda x: x * x < 5, lambda x: x + 1, 0)
+        pl.semaphore_wait(never)
+
+    call = pl.pallas_call(kernel, X, scratch_shapes=[pltpu.SemaphoreType.REGULAR])
+    with pytest.raises(Exception, match=rf"release_test.py:{kernel.__code__.co_firstlineno + 2}\b"):
+        call().block_until_ready()
+
+
+@SINCE_0_12
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: lax.logistic(x),
+        lambda x: lax.reduce_precision(x, 5, 3),
+        lambda x: lax.mulhi((x * 4e8).astype("int32"), jnp.full(x.shape, -(2**30) - 7)),
+        lambda x: lax.mulhi(x.view("uint32"), jnp.full(x.shape, np.uint32(2**32 - 7))),
+        lambda x: lax.dot(x, x.T, precision="high"),
+        lambda x: jnp.argmax(x.astype("bfloat16"), 1, keepdims=True),
+        lambda x: lax.top_k(x, 3, is_stable=False)[1],
+        lambda x: x - x.max(),
+        lambda x: lax.dynamic_slice(x[:, :100], (0, (x > 2).sum()), (16, 9)),
+    ],
+)
+def test_a_newer_op_gives_the_same_in_a_kernel_as_outside(function):
+    x = np.random.default_rng(0).standard_normal((16, 128), np.float32)
+    np.testing.assert_array_equal(in_kernel(function, x), jax.jit(function)(x))
+
+
+@SINCE_0_12
+def test_log2_in_a_kernel():
+    powers = np.arange(-120, 120, dtype=np.float32).reshape(8, 30)
+    np.testing.assert_array_equal(in_kernel(lax.log2, 2**powers), powers)
+    x = np.float32([[0, -1, np.inf, np.nan, 0.7, 0.999, 1.001, 3e38]])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(in_kernel(lax.log2, x), np.log2(x), rtol=3e-7)
+
+
+@SINCE_0_12
+def test_a_kernel_on_a_mesh_of_cores_prints_each_kind_of_number(capfd):
+    mesh = pltpu.TensorCoreMesh(axis_name="core")
+
+    @pl.kernel(out_type=X, mesh=mesh, scratch_types=[pltpu.VMEM(X.shape, X.dtype)])
+    def kernel(x, y, scratch):
+        pltpu.sync_copy(x, scratch)
+        pltpu.sync_copy(scratch, y)
+        pl.debug_print("{} {} {}", jnp.int32(-1), jnp.uint32(2**32 - 1), jnp.float32(0.5))
+
+    printing = jax.jit(kernel, compiler_options={"xla_tpu_enable_log_recorder": "true"})
+    np.testing.assert_array_equal(printing(X), X)
+    assert "-1 4294967295 0.5" in capfd.readouterr().err
 
 
 def test_the_library_attention_kernels():

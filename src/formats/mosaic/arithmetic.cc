@@ -64,7 +64,6 @@ constexpr auto kPlain = std::to_array<Plain>({
     {"math.sqrt", kSqrt},
     {"math.tan", kTan},
     {"math.tanh", kTanh},
-    {"tpu.logistic", kLogistic},
 });
 
 Value* Constant(const SourceOp& op) {
@@ -230,6 +229,10 @@ Value* ImportArithmetic(const SourceOp& op) {
   if (name.starts_with("arith.")) return Conversion(op);
   if (name == "math.erf") return Erf(op[0].As(kF32)).As(op.result().element);
   if (name == "math.exp2") return Exp2(op[0].As(kF32)).As(op.result().element);
+  if (name == "tpu.logistic") {
+    const Term x = op[0].As(kF32);
+    return (x.Like(1) / ((-x).Apply(kExp) + 1)).As(op.result().element);
+  }
   if (name == "math.log2") return Log2(op[0].As(kF32)).As(op.result().element);
   if (name == "tpu.reduce_precision") {
     return op.builder.CreateOne(kReducePrecision, {op[0]},

@@ -43,7 +43,7 @@ std::string RotationRefusal(const SourceOp& op) {
              : "Not implemented: unsupported unaligned shape";
 }
 
-std::string Refusal(const SourceOp& op, int generation) {
+std::string Refusal(const SourceOp& op, int generation, int64_t version) {
   // pytorch/helion#3204.
   if (op.name == "vector.load" && op.result().element == kF16)
     return "Invalid vector type for load";
@@ -60,14 +60,15 @@ std::string Refusal(const SourceOp& op, int generation) {
   if (IsOneOf(op.name, "tpu.matmul_acc_lhs tpu.matmul_pop") && generation < 7)
     return Format("{} needs TPU v7 or later", op.name);
   if (IsOneOf(op.name, "tpu.strided_load tpu.strided_store")) return StrideRefusal(op);
-  if (op.name == "tpu.dynamic_rotate") return RotationRefusal(op);
+  // JAX 0.10.2's tests expect this refusal, and those that come with later versions a result.
+  if (op.name == "tpu.dynamic_rotate" && version <= 15) return RotationRefusal(op);
   return IntegerRefusal(op);
 }
 
 }  // namespace
 
-void CheckSupport(const SourceOp& op, int generation) {
-  if (const std::string reason = Refusal(op, generation); !reason.empty())
+void CheckSupport(const SourceOp& op, int generation, int64_t version) {
+  if (const std::string reason = Refusal(op, generation, version); !reason.empty())
     throw CompileError(op.location, reason);
 }
 

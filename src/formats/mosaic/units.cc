@@ -61,6 +61,9 @@ std::optional<Values> Importer::ImportMatrixUnit(const SourceOp& op) {
     return matrix(Format("staging register {}", number.empty() ? 0 : number[0]));
   };
   if (op.name == "tpu.matmul_push_rhs") {
+    // The others feed the older chips' queues of results, whose depths are not public.
+    if (op[0]->dims() != Dims(2, kMatrixSize))
+      throw Unimplemented("softtpu supports {} only for 256 x 256 weights.", op.name);
     const Term right = op[0].As(kF32);
     Store(staged(op.Ints("staging_register")),
           Contains(op.Ints("transpose"), 1) ? builder_.Transpose(right, {1, 0}) : right);
