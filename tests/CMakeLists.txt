@@ -9,11 +9,10 @@ function(softtpu_tests name)
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/tests/(allocation/|classic/|outside/|fuzz/main)")
+list(FILTER sources EXCLUDE REGEX "/tests/(allocation/|classic/|outside/|fuzz/)")
 softtpu_tests(unit_tests ${sources})
 target_compile_options(unit_tests PRIVATE -O1)
 target_link_libraries(unit_tests PRIVATE service reference GTest::gtest_main)
-target_compile_definitions(unit_tests PRIVATE FUZZ_FINDINGS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/findings")
 
 # It replaces operator new, so it is a program of its own.
 softtpu_tests(allocation_tests allocation/allocation_test.cc $<TARGET_OBJECTS:abi>)

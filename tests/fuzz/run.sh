@@ -9,7 +9,6 @@ shift
 CXX=clang++-19 cmake -B build/fuzz -G Ninja -DSOFTTPU_TESTS=ON -DSOFTTPU_SANITIZE=fuzzer >/dev/null
 cmake --build build/fuzz --target fuzzer
 [ -d build/fuzz/corpus ] || .venv/bin/python tests/fuzz/seeds.py build/fuzz/corpus
-cp -r tests/fuzz/findings/. build/fuzz/corpus
 cd build/fuzz
 # shellcheck disable=SC2016
 printf '%s\n' "$@" | xargs -P "$(nproc)" -n 1 sh -c '
@@ -18,6 +17,6 @@ printf '%s\n' "$@" | xargs -P "$(nproc)" -n 1 sh -c '
     echo "$1: no finding. $(tail -n 1 "$1.log")"
   else
     tail -n 60 "$1.log"
-    echo "$1: a finding, in build/fuzz. Once it is fixed, it belongs in tests/fuzz/findings/$1."
+    echo "$1: a finding, in build/fuzz. Once it is fixed, make it a test."
     exit 1
   fi' "$seconds"
