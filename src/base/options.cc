@@ -16,8 +16,7 @@ constexpr int kMaxThreads = 1024;
 // Without their prefix, those of job_options.cc included.
 constexpr std::string_view kVariables =
     "ABI ADDRESS CHECK DRY DUMP FAIL GATHERED HBM HOSTS HOST_TIMEOUT ISA JIT REPORT SLICE "
-    "TF_PLUGIN "
-    "THREADS";
+    "TF_PLUGIN THREADS";
 
 int ParseThreads(std::string_view text) {
   if (Lowercase(text) == "auto") return 0;
