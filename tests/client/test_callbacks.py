@@ -9,6 +9,7 @@ from jax.experimental import checkify, io_callback
 
 @pytest.fixture(autouse=True)
 def forget_failed_effects():
+    jax._src.dispatch.runtime_tokens.clear()
     yield
     with contextlib.suppress(jax.errors.JaxRuntimeError):
         jax.effects_barrier()

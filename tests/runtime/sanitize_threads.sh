@@ -12,4 +12,5 @@ setarch -R build/threads/classic_tests --gtest_brief=1
 TSAN_OPTIONS="$TSAN_OPTIONS ignore_noninstrumented_modules=1" TPU_SKIP_MDS_QUERY=1 \
   TPU_LIBRARY_PATH=$PWD/build/threads/libtpu.so JAX_PLATFORMS=tpu,cpu JAX_NUM_CPU_DEVICES=8 \
   setarch -R env LD_PRELOAD="$(c++ -print-file-name=libtsan.so)" .venv/bin/python -m pytest -qs \
-  --noconftest tests/client/test_no_hangs.py tests/client/test_buffers.py tests/client/test_callbacks.py
+  --noconftest tests/client/test_no_hangs.py tests/client/test_buffers.py tests/client/test_callbacks.py \
+  tests/client/test_pallas.py tests/client/test_pallas_errors.py tests/client/test_profiles.py

@@ -5,13 +5,28 @@
 #include "abi/pjrt/handles.h"
 #include "abi/pjrt/profiler.h"
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace softtpu::pjrt {
 namespace {
 
 using Slot = Error* (*)(void* arguments);
 
+// A client hands our objects between its threads under locks that ThreadSanitizer cannot see. This
+// tells it that a call comes after those that have returned; calls that overlap are still checked.
+struct ClientsOrder {
+#ifdef __SANITIZE_THREAD__
+  ClientsOrder() { __tsan_acquire(&token); }
+  ~ClientsOrder() { __tsan_release(&token); }
+  static inline char token;
+#endif
+};
+
 template <class Call>
 Error* Enter(void* arguments) noexcept {
+  [[maybe_unused]] const ClientsOrder order;
   try {
     auto* call = static_cast<Call*>(arguments);
     const size_t size = call->header.struct_size;
