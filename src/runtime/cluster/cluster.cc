@@ -212,7 +212,7 @@ EventRef Cluster::SendArray(int host, uint64_t key, ContentsRef contents) {
 
 ContentsRef Cluster::ReceiveArray(int number, uint64_t key, int64_t bytes) {
   const Arrival arrival = {std::make_shared<Contents>(Contents{std::make_shared<Event>()}), bytes,
-                           Clock::now() + settings_.patience};
+                           Clock::now() + settings_.patience + JointLaunch::kTimeToNoticeSilence};
   const std::lock_guard lock(mutex_);
   Host& host = hosts_[number];
   if (const auto [first, end] = host.arrays.equal_range(key); first != end) {

@@ -149,7 +149,7 @@ void JointLaunch::Tick(Clock::duration patience) {
   for (const auto& [host, peer] : peers_) {
     if (!peer.has_begun) late.push_back(host);
   }
-  if (slept > patience && !late.empty()) {
+  if (slept > patience + kTimeToNoticeSilence && !late.empty()) {
     return Fail(
         {Code::kDeadlineExceeded,
          Format(

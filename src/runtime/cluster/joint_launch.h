@@ -18,6 +18,8 @@ namespace softtpu {
 class JointLaunch {
  public:
   using Clock = std::chrono::steady_clock;
+  // Added to the patience with a late host, so that one that froze is reported as lost.
+  static constexpr std::chrono::seconds kTimeToNoticeSilence{1};
   struct Program {
     std::string name;
     uint64_t signature;      // equal on hosts that run the same
