@@ -48,6 +48,7 @@ def test_threads_follow_cores_and_not_devices(slice_name, count):
 def test_a_loop_that_ctrl_c_abandons_is_stopped(argument):
     process = run_process(f"""
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         endless = jax.jit({ENDLESS})
         endless(0 * {argument}).block_until_ready()
         threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
