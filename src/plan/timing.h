@@ -21,6 +21,7 @@ struct OpTime {
   std::string category;
   std::string shape;
   Location source;
+  std::vector<LocationRef> part_sources;  // of each op in it
   Bound bound = Bound::kCompute;
   bool is_transfer = false;  // which goes on beside the core's work
   // Of one run of the op.

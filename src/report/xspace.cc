@@ -6,6 +6,8 @@
 #include <cmath>
 #include <map>
 #include <protozero/pbf_writer.hpp>
+#include <ranges>
+#include <set>
 
 #include "base/format.h"
 #include "report/wording.h"
@@ -21,6 +23,20 @@ constexpr std::string_view kEstimate = "estimated by softtpu, not measured on a 
 
 int64_t Saturated(double number) { return std::llround(std::min(number, 4e18)); }
 int64_t Picoseconds(double seconds) { return Saturated(seconds * 1e12); }
+
+// A line for each scope of a fusion's other ops.
+std::string FusedScopes(const plan::OpTime& op) {
+  constexpr size_t kMostShown = 64;
+  std::set<std::string_view> scopes;
+  for (const LocationRef& part : op.part_sources) scopes.insert(part->scope);
+  scopes.erase(op.source.scope);
+  scopes.erase("");
+  std::string lines;
+  for (const std::string_view scope : scopes | std::views::take(kMostShown))
+    lines += Format("{}\n", scope);
+  if (scopes.size() > kMostShown) lines += Format("and {} more\n", scopes.size() - kMostShown);
+  return lines;
+}
 
 class PlaneWriter {
  public:
@@ -84,6 +100,8 @@ class PlaneWriter {
         Statistic(metadata, 5, "symbol_id").add_uint64(3, i + 1);
         Statistic(metadata, 5, "hlo_category").add_string(5, op.category);
         Statistic(metadata, 5, "tf_op").add_string(5, op.source.scope + ":");
+        if (const std::string fused = FusedScopes(op); !fused.empty())
+          Statistic(metadata, 5, "fused_ops").add_string(5, fused);
         Statistic(metadata, 5, "source").add_string(5, Where({"", op.source.file, op.source.line}));
         Statistic(metadata, 5, "shape_with_layout").add_string(5, op.shape);
         for (const char* name : {"flops", "model_flops"})

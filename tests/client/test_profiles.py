@@ -59,3 +59,16 @@ def test_xprofs_op_profile_has_the_ops_with_their_flops(profile):
     ops = leaves(tool_data(profile[0], "op_profile")["byProgram"])
     flops = sum(op["metrics"]["rawFlops"] for op in ops if op["name"].startswith("dot_general."))
     assert flops == pytest.approx(2 * 3 * 2 * 2 * 2048 * 1024**2, rel=0.01)
+
+
+def test_a_fusion_names_the_scopes_of_all_its_ops(tmp_path):
+    output_of(f"""
+    @jax.jit
+    def step(x):
+        return jax.named_call(jnp.sin, name="outer")(jax.named_call(jnp.cos, name="inner")(x))
+    with jax.profiler.trace({str(tmp_path)!r}):
+        step(np.ones(1024, np.float32)).block_until_ready()""")
+    events = tool_data(str(next(tmp_path.rglob("*.xplane.pb"))), "trace_viewer")["traceEvents"]
+    [fusion] = [event["args"] for event in events if event.get("name", "").startswith("sine.")]
+    assert fusion["tf_op"] == "jit(step)/outer/sin:"
+    assert fusion["fused_ops"] == "jit(step)/inner/cos\n"

@@ -84,6 +84,7 @@ void TaskMaker::Absorb(Task& task, std::unordered_map<const Value*, double>& sha
   for (int repeated = 0; !pending.empty();) {
     const auto [op, share] = pending.back();
     pending.pop_back();
+    task.parts.push_back(op);
     for (size_t i = 0; i < op->operands.size(); ++i) {
       const Value* operand = fusion_.Source(op->operands[i]);
       const double read = share * ShareRead(*op, i);

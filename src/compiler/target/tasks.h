@@ -13,7 +13,8 @@ struct Task {
   const Op* named_after;  // its product, if it has one
   bool is_transfer;       // between devices, or with the host
   Work work;
-  std::vector<size_t> awaited;  // earlier tasks of the region
+  std::vector<size_t> awaited;   // earlier tasks of the region
+  std::vector<const Op*> parts;  // `op`, and those fused into it
 };
 
 // Cuts the regions of one module into tasks.

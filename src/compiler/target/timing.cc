@@ -71,7 +71,11 @@ class Estimator {
       const double seconds = Rates::kOpSeconds + timing_.rates.HbmSeconds(bytes);
       main.spans.push_back({static_cast<int32_t>(timing_.ops.size()), true, main.seconds, seconds});
       main.seconds += seconds;
-      timing_.ops.push_back({"copy", "copy", "", {}, Bound::kMemory, false, seconds, 0, bytes});
+      timing_.ops.push_back({.name = "copy",
+                             .category = "copy",
+                             .bound = Bound::kMemory,
+                             .seconds = seconds,
+                             .bytes = bytes});
       matrix_flops_.push_back(0);
     }
     Draw(main, 0, 1, kSpansDrawn);
@@ -151,6 +155,9 @@ class Estimator {
     time.seconds += Rates::kOpSeconds;
     time.flops = task.work.matrix_flops + task.work.vector_flops;
     time.bytes = task.work.hbm_bytes;
+    for (const Op* part : task.parts) {
+      if (part->location != nullptr) time.part_sources.push_back(part->location);
+    }
     return {AddOp(*task.named_after, time, task.work.matrix_flops), time.seconds};
   }
 
