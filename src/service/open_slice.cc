@@ -109,7 +109,7 @@ void CheckArrayType(const Type& type) {
 }
 
 OpenSlice::OpenSlice(Job job, const KeyValueStore* store)
-    : job_(std::move(job)),
+    : job_(job),
       faults_(job_, JobOptions::OfProcess().fault),
       target_(TargetOf(slice())),
       queues_(std::make_shared<Queues>(slice().device_count())),

@@ -14,7 +14,7 @@ release=$(chroot "$root" python3 -c 'import sys; print("%d.%d" % sys.version_inf
 .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --only-binary=:all: \
   --python-version "$release" --target "$root/usr/local/lib/python$release/dist-packages" "${wheel}[demo]"
 # shellcheck disable=SC2016
-unshare -nm sh -c 'mount -t proc proc "$0/proc" && exec chroot "$0" env -i python3 -m softtpu demo' \
+unshare -nm sh -c 'mount -t proc proc "$0/proc" && exec chroot "$0" env -i /usr/bin/python3 -m softtpu demo' \
   "$root" >"$root/output"
 grep '^8 x TPU v5 lite' "$root/output"
 grep '^loss: .* -> 1\.' "$root/output"

@@ -99,8 +99,21 @@ void TpuExecutable_Fingerprint(SE_Executable* executable, const char** fingerpri
 }
 
 // It returns an XLA_HloModule, which on x86-64 means that it is given the place for one. Arm passes
-// that place in a register that C++ cannot name, so there a client finds the symbol missing.
-#ifdef __x86_64__
+// that place in x8, which C++ cannot name, so there the exported symbol moves it to the front.
+#ifdef __aarch64__
+void* TpuExecutable_HloModule(void* result, SE_Executable* executable) asm("HloModuleInPlace");
+asm(R"(
+  .pushsection .text
+  .balign 4
+  .globl TpuExecutable_HloModule
+  .type TpuExecutable_HloModule, %function
+TpuExecutable_HloModule:
+  mov x1, x0
+  mov x0, x8
+  b HloModuleInPlace
+  .popsection
+)");
+#endif
 void* TpuExecutable_HloModule(void* result, SE_Executable* executable) {
   Attempt([&] {
     WriteModule({}, nullptr, result);
@@ -112,7 +125,6 @@ void* TpuExecutable_HloModule(void* result, SE_Executable* executable) {
   });
   return result;
 }
-#endif
 
 void TpuExecutable_Free(SE_Executable* executable) { handles::Free<SE_Executable>(executable); }
 

@@ -27,7 +27,7 @@ Error& spare_error = *new Error(ResourceExhausted("The host is out of memory."))
 
 }  // namespace
 
-Error::Error(softtpu::Error cause) : table(&kErrorTable), error(std::move(cause)) {}
+Error::Error(const softtpu::Error& cause) : table(&kErrorTable), error(cause) {}
 
 Error* Error::Current() noexcept { return From(CurrentError()); }
 

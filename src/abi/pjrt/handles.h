@@ -18,7 +18,7 @@ namespace softtpu::pjrt {
 constexpr std::string_view kPlatformName = "tpu";
 
 struct Error {
-  explicit Error(softtpu::Error cause);
+  explicit Error(const softtpu::Error& cause);
   // With no memory left, both give a spare that is never freed.
   static Error* From(const softtpu::Error& cause) noexcept;
   // The exception being handled.

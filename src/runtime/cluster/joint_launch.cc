@@ -66,8 +66,8 @@ void JointLaunch::Interrupt() {
   Wake();
 }
 
-void JointLaunch::Fail(Error error) {
-  if (!failure_) failure_ = std::move(error);
+void JointLaunch::Fail(const Error& error) {
+  if (!failure_) failure_ = error;
   Wake();
 }
 

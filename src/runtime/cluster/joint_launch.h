@@ -71,7 +71,7 @@ class JointLaunch {
   // These need the lock.
   void Tell(Peer& peer, Message message) const;
   void Wake();
-  void Fail(Error error);
+  void Fail(const Error& error);
   Message SleepReport() const;
   void CheckAllStuck();
 
