@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs real clients other than today's JAX, and runs them with no network:
-#   run.sh [tensorflow] [torch] [keras] [old_jax] [old_tensorflow] [old_torch]
+#   run.sh [tensorflow] [torch] [keras] [old_jax] [old_tensorflow] [refused_tensorflow] [old_torch]
 # OLD_JAX_SOURCE names a checkout of JAX at jax-v0.2.27, whose tests then run too.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -79,10 +79,16 @@ test_old_tensorflow() {
   cmake --build build --target tensorflow_2_8_tests tensorflow_2_14_tests
   offline build/tensorflow_2_8_tests --gtest_brief=1
   offline build/tensorflow_2_14_tests --gtest_brief=1
-  # The device plugins do not know this release's structs.
-  offline TF_PLUGGABLE_DEVICE_LIBRARY_PATH="$root/build/libtpu.so" "$prefix/bin/python" -c \
-    "import tensorflow as tf; assert not tf.config.list_physical_devices('SOFTTPU')" 2>build/refusal
-  grep "gives TensorFlow no device.*this is 2.14" build/refusal
+}
+
+# The device plugins do not know these releases' structs, which must then run on the CPU.
+test_refused_tensorflow() {
+  for release in 2.12 2.13 2.14 2.15 2.16 2.17 2.18; do
+    install tensorflow-cpu-$release "python=3.11 pip" "tensorflow-cpu==$release.*"
+    offline TF_PLUGGABLE_DEVICE_LIBRARY_PATH="$root/build/libtpu.so" "$prefix/bin/python" -c \
+      "import tensorflow as tf; assert 'CPU' in (tf.ones(2) + 1).device" 2>build/refusal
+    grep "gives TensorFlow no device.*this is $release" build/refusal
+  done
 }
 
 test_old_torch() {
@@ -91,4 +97,6 @@ test_old_torch() {
 }
 
 set -f
-for suite in ${*:-tensorflow torch keras old_jax old_tensorflow old_torch}; do "test_$suite"; done
+for suite in ${*:-tensorflow torch keras old_jax old_tensorflow refused_tensorflow old_torch}; do
+  "test_$suite"
+done

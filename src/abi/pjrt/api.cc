@@ -1,5 +1,8 @@
 // The function table, and the one place where exceptions become PJRT errors.
+#include "abi/pjrt/api.h"
+
 #include <cstring>
+#include <utility>
 
 #include "abi/pjrt/calls.h"
 #include "abi/pjrt/handles.h"
@@ -117,7 +120,19 @@ struct Api {
 // Clients make the calls of the minor version that they are told, so it is the one implemented.
 constexpr Api kApi = {{sizeof(Api), &kLayouts}, {{sizeof(Version), nullptr}, 0, 112}, kSlots};
 
+thread_local const Api* next_api = &kApi;
+
 }  // namespace
+
+void DisguiseNextApi(size_t bytes, int minor_version) noexcept {
+  static Api disguised = kApi;
+  disguised.header.struct_size = bytes;
+  disguised.version.minor = minor_version;
+  next_api = &disguised;
+}
+
 }  // namespace softtpu::pjrt
 
-extern "C" [[gnu::visibility("default")]] const void* GetPjrtApi() { return &softtpu::pjrt::kApi; }
+extern "C" const void* GetPjrtApi() {
+  return std::exchange(softtpu::pjrt::next_api, &softtpu::pjrt::kApi);
+}

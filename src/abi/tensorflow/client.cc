@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "abi/handles.h"
+#include "base/text.h"
 #include "service/open_slice.h"
 
 namespace softtpu::tensorflow {
@@ -13,6 +14,8 @@ namespace {
 
 constexpr int kOldestRelease = 19;
 constexpr int kNewestRelease = 22;
+
+const char* Version() { return SOFTTPU_TF(const char*, TF_Version); }
 
 std::optional<TensorFlowRoute> ChooseRoute() noexcept {
   std::optional<TensorFlowRoute> route;
@@ -48,14 +51,17 @@ void* RequireSymbol(const char* name) {
   throw Unimplemented("This TensorFlow has no function {}.", name);
 }
 
+int AnyRelease() {
+  const std::vector<std::string_view> parts = SplitText(Version(), '.');
+  const bool is_second = parts.size() > 1 && parts[0] == "2";
+  return is_second ? static_cast<int>(ParseInteger(parts[1]).value_or(-1)) : -1;
+}
+
 int Release() {
-  const char* version = SOFTTPU_TF(const char*, TF_Version);
-  int release = 0;
-  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the range is checked.
-  if (std::sscanf(version, "2.%d", &release) != 1 || release < kOldestRelease ||
-      release > kNewestRelease) {
+  const int release = AnyRelease();
+  if (release < kOldestRelease || release > kNewestRelease) {
     throw Unimplemented("It knows the structs of TensorFlow 2.{} to 2.{}, and this is {}.",
-                        kOldestRelease, kNewestRelease, version);
+                        kOldestRelease, kNewestRelease, Version());
   }
   return release;
 }

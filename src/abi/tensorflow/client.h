@@ -24,7 +24,9 @@ void* RequireSymbol(const char* name);
     return reinterpret_cast<Result (*)(decltype(arguments)...)>(function)(arguments...); \
   }(__VA_ARGS__)
 
-// The N of TensorFlow 2.N. Throws unless its structs are known.
+// The N of TensorFlow 2.N, or -1.
+int AnyRelease();
+// Likewise, but throws unless its structs are known.
 int Release();
 
 // The plugin that has the devices. TensorFlow loads both, and aborts if either fails, so the other

@@ -4,11 +4,10 @@
 #include <cstring>
 
 #include "abi/handles.h"
+#include "abi/pjrt/api.h"
 #include "abi/pjrt/calls.h"
 #include "abi/tensorflow/client.h"
 #include "service/open_slice.h"
-
-extern "C" const void* GetPjrtApi();
 
 namespace softtpu::tensorflow {
 namespace {
@@ -97,6 +96,20 @@ struct IdleApi {
   std::array<int32_t (*)(), 64> slots{};
 };
 
+// These releases fetch the PJRT table of even an idle plugin, and abort unless it is like theirs.
+void PlacateOldRelease() {
+  struct Demand {
+    int release;
+    size_t bytes;
+    int minor_version;
+  };
+  constexpr auto kDemands = std::to_array<Demand>(
+      {{12, 448, 0}, {13, 552, 0}, {14, 664, 13}, {15, 792, 34}, {16, 792, 40}, {17, 792, 54}});
+  if (const auto* demand = std::ranges::find(kDemands, AnyRelease(), &Demand::release);
+      demand != kDemands.end())
+    pjrt::DisguiseNextApi(demand->bytes, demand->minor_version);
+}
+
 }  // namespace
 
 const TFNPD_Api* TFNPD_InitPlugin(TFNPD_PluginParams* params, Status* status) {
@@ -110,7 +123,7 @@ const TFNPD_Api* TFNPD_InitPlugin(TFNPD_PluginParams* params, Status* status) {
     params->compilation_device_name = "XLA_CPU_JIT";
     params->priority = is_active ? 300 : 1;
     params->is_pluggable_device = true;
-    if (!is_active) return;
+    if (!is_active) return PlacateOldRelease();
     params->use_pjrt_on_demand_compile = true;
     RouteFunctionsThroughPjrt();
   });
