@@ -75,6 +75,8 @@ def main(arguments):
         }
         command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--timeout=600"]
         command += ["-p", "expectations", "-p", "no:cacheprovider", f"--sample={suite.sample}"]
+        # JAX makes warnings errors, and pytest warns of any plugin that is installed in place.
+        command += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]
         command += [f"--expectations={HERE / title.partition('.')[0]}.toml"]
         command += [f"{suite.folder}/{name}_test.py" for name in chosen] + arguments[split + 1 :]
         print(f"{title}, on {suite.slice}", flush=True)
