@@ -86,7 +86,8 @@ test_refused_tensorflow() {
   for release in 2.12 2.13 2.14 2.15 2.16 2.17 2.18; do
     install tensorflow-cpu-$release "python=3.11 pip" "tensorflow-cpu==$release.*"
     offline TF_PLUGGABLE_DEVICE_LIBRARY_PATH="$root/build/libtpu.so" "$prefix/bin/python" -c \
-      "import tensorflow as tf; assert 'CPU' in (tf.ones(2) + 1).device" 2>build/refusal
+      "import tensorflow as tf; assert not tf.config.list_physical_devices('SOFTTPU')
+assert 'CPU' in (tf.ones(2) + 1).device" 2>build/refusal
     grep "gives TensorFlow no device.*this is $release" build/refusal
   done
 }
