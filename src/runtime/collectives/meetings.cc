@@ -26,7 +26,8 @@ std::optional<Meetings::Arrays> Meetings::CountArrival(const Key& key, size_t si
 }
 
 size_t Meetings::CountHere(const Dims& members) const {
-  return is_here ? std::ranges::count_if(members, std::cref(is_here)) : members.size();
+  if (places_.HasAll()) return members.size();
+  return std::ranges::count_if(members, [&](int64_t member) { return places_.Has(member); });
 }
 
 bool Meetings::Elect(const plan::Elect& step, int64_t device) {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <mutex>
 #include <vector>
 
 #include "plan/plan.h"
+#include "runtime/collectives/places.h"
 #include "runtime/device/storage.h"
 
 namespace softtpu {
@@ -16,8 +16,8 @@ class Meetings {
  public:
   using Arrays = std::vector<Storage>;
 
-  // Elections and their shares are among the devices for which this is true, by default all.
-  std::function<bool(int64_t device)> is_here;
+  // Elections and their shares are among the devices that have one of these places.
+  explicit Meetings(const Places& places) : places_(places) {}
 
   // Whether the device is the last of its group to ask.
   bool Elect(const plan::Elect& step, int64_t device);
@@ -49,6 +49,7 @@ class Meetings {
   // With the lock held. Ends the meeting, and gives its arrays, if this was the last device.
   std::optional<Arrays> CountArrival(const Key& key, size_t size);
 
+  const Places& places_;
   std::mutex mutex_;
   std::map<Key, Meeting> meetings_;
 };

@@ -6,12 +6,13 @@
 #include "base/float_mode.h"
 #include "base/options.h"
 #include "base/thread_pool.h"
-#include "runtime/cluster/crossings.h"
 #include "runtime/collectives/deadlock.h"
 #include "runtime/collectives/meetings.h"
 #include "runtime/device/callback_threads.h"
 #include "runtime/exec/abandonment.h"
 #include "runtime/exec/core.h"
+#include "runtime/exec/host_exchange.h"
+#include "runtime/exec/replicas.h"
 #include "runtime/pallas/fabric.h"
 #include "runtime/pallas/run_alone.h"
 
@@ -41,13 +42,11 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
         joint_(std::move(joint)),
         fabric_(DeviceCount(), ProcessOptions().checks_kernels),
         ready_(parts_.size()) {
-    for (size_t part = 0; part < parts_.size() && parts_[0].place; ++part)
-      part_at_[PlaceOf(part)] = part;
-    if (!part_at_.empty())
-      meetings_.is_here = [this](int64_t place) { return part_at_.contains(place); };
-    if (joint_ == nullptr) return;
-    crossings_.emplace(*joint_);
-    fabric_.Span(*joint_, program_->plan.source, std::ssize(parts_));
+    for (const LaunchPart& part : parts_) {
+      if (part.place) places_.Add(*part.place);
+    }
+    if (joint_ != nullptr)
+      exchange_.emplace(*joint_, fabric_, program_->plan.source, std::ssize(parts_));
   }
 
   void Start(bool on_submitter) noexcept override {
@@ -57,14 +56,15 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
         if (part.failure) throw Error(*part.failure);
         const Program& program = part.program != nullptr ? *part.program : *program_;
         shares_work_ &= part.program == nullptr;
-        Frame& frame = cores_.emplace_back(program, PlaceOf(cores_.size())).frame();
+        Frame& frame = cores_.emplace_back(program, places_.PlaceOf(cores_.size())).frame();
         for (plan::Slot i = 0; i < std::ssize(part.inputs); ++i) {
           frame[i] = TakeStorage(std::move(part.inputs[i]));
           if (!frame[i])
             frame[i] = Storage::Zeros(program.plan.source.main.arguments[i]->type.bytes());
         }
       }
-      shares_work_ = shares_work_ && parts_.size() > 1 && UnifyReplicas();
+      shares_work_ =
+          shares_work_ && parts_.size() > 1 && UnifyReplicas(program_->plan, places_, cores_);
     } catch (...) {
       Cancel(CurrentError());
       return Finish();
@@ -93,28 +93,6 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
 
   int64_t DeviceCount() const {
     return std::max(std::ssize(parts_), program_->plan.source.signature.device_count());
-  }
-
-  int64_t PlaceOf(size_t part) const { return parts_[part].place.value_or(part); }
-  size_t PartAt(int64_t place) const { return part_at_.empty() ? place : part_at_.at(place); }
-
-  // Gives equal replicas one storage. Returns false if some differ, as a client may make them.
-  bool UnifyReplicas() {
-    const auto& replicas = program_->plan.replicas;
-    for (plan::Slot slot = 0; slot < std::ssize(replicas); ++slot) {
-      std::map<int64_t, size_t> first_parts;  // where the first device is another host's
-      for (size_t part = 0; replicas[slot] != nullptr && part < cores_.size(); ++part) {
-        Storage& own = cores_[part].frame()[slot];
-        const int64_t place = (*replicas[slot])[PlaceOf(part)];
-        const Storage& first =
-            cores_[part_at_.empty() ? place : first_parts.try_emplace(place, part).first->second]
-                .frame()[slot];
-        if (own == first) continue;
-        if (std::memcmp(own.data(), first.data(), own.bytes()) != 0) return false;
-        own = first;
-      }
-    }
-    return true;
   }
 
   // With the lock held.
@@ -187,7 +165,7 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
     };
     if (std::holds_alternative<plan::NextSeed>(step.action)) return answer(queues_->NextSeed());
     if (const auto* elect = std::get_if<plan::Elect>(&step.action)) {
-      return answer(int32_t{!shares_work_ || meetings_.Elect(*elect, PlaceOf(part))});
+      return answer(int32_t{!shares_work_ || meetings_.Elect(*elect, places_.PlaceOf(part))});
     }
     if (const auto* collective = std::get_if<plan::Collective>(&step.action))
       return Meet(part, step, *collective);
@@ -222,7 +200,7 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
 
   Next CallKernel(size_t part, const plan::Step& step, const plan::CallKernel& call) {
     const Program& body = cores_[part].program().kernels[call.index];
-    const int64_t device = PlaceOf(part);
+    const int64_t device = places_.PlaceOf(part);
     if (mosaic::KernelOf(*step.op)->communicates) {
       const std::lock_guard lock(mutex_);
       fabric_.Enter(step, body, device, TakeOperands(part, step));
@@ -237,12 +215,14 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
   // Kernels that talk to other devices, and collectives with other hosts, run when no core is
   // active. Returns false if the launch is over: no core goes on, and none waits for another host.
   bool Settle() noexcept {
-    std::vector<mosaic::Fabric::Exit> exits;
+    HostExchange::Exits exits;
     try {
-      while (!cancelled_ && !(joint_ != nullptr && HasFinished())) {
-        exits = joint_ != nullptr ? HearOtherHosts() : fabric_.Run(cancelled_);
-        if (!exits.empty() || joint_ == nullptr) break;
-        if (!cancelled_ && joint_->Sleep(Sleeper())) return true;
+      if (!exchange_) {
+        if (!cancelled_) exits = fabric_.Run(cancelled_);
+      } else if (!HasFinished()) {
+        auto heard = exchange_->Advance(cancelled_, [this] { return Sleeper(); });
+        if (!heard) return true;
+        exits = *std::move(heard);
       }
       if (!cancelled_ && exits.empty()) fabric_.CheckEnded();
     } catch (...) {
@@ -252,25 +232,14 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
     std::unique_lock lock(mutex_);
     active_ = exits.size();
     for (auto& [place, results] : exits) {
-      Deliver(PartAt(place), results);
-      Enqueue(PartAt(place));
+      Deliver(places_.PartAt(place), results);
+      Enqueue(places_.PartAt(place));
     }
     AddWorkers(lock);
     return true;
   }
 
   bool HasFinished() const { return std::ranges::none_of(cores_, &Core::is_at_outside_step); }
-
-  std::vector<mosaic::Fabric::Exit> HearOtherHosts() {
-    JointLaunch::News news = joint_->Take();
-    for (auto& [host, message] : news.messages) {
-      message.kind == Message::Kind::kKernel ? fabric_.far_hosts()->Hear(host, std::move(message))
-                                             : crossings_->Hear(host, std::move(message));
-    }
-    std::vector<mosaic::Fabric::Exit> exits = fabric_.Run(cancelled_, news.are_all_stuck);
-    for (auto& [place, array] : crossings_->Advance()) exits.push_back({place, {std::move(array)}});
-    return exits;
-  }
 
   JointLaunch::Sleeper Sleeper() {
     const auto go_on = [self = shared_from_this()] {
@@ -291,10 +260,10 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
       Deliver(part, operands);
       return Next::kGoOn;
     }
-    const int64_t place = PlaceOf(part);
-    if (crossings_ && crossings_->Crosses(collective, place)) {
+    const int64_t place = places_.PlaceOf(part);
+    if (exchange_ && exchange_->crossings().Crosses(collective, place)) {
       const std::lock_guard lock(mutex_);
-      crossings_->Arrive(collective, place, std::move(operands[0]));
+      exchange_->crossings().Arrive(collective, place, std::move(operands[0]));
       return Next::kWait;
     }
     std::vector<Meetings::Arrays> results =
@@ -303,9 +272,9 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
     const Dims& members = collective.groups.members[collective.groups.group_of[place]];
     std::unique_lock lock(mutex_);
     for (size_t rank = 0; rank < members.size(); ++rank) {
-      if (meetings_.is_here && !meetings_.is_here(members[rank])) continue;
-      Deliver(PartAt(members[rank]), results[rank]);
-      Enqueue(PartAt(members[rank]));
+      if (!places_.Has(members[rank])) continue;
+      Deliver(places_.PartAt(members[rank]), results[rank]);
+      Enqueue(places_.PartAt(members[rank]));
       ++active_;
     }
     AddWorkers(lock);
@@ -369,11 +338,11 @@ class LaunchJob final : public Queues::Job, public std::enable_shared_from_this<
   std::vector<LaunchPart> parts_;
   EventRef done_;
   std::shared_ptr<JointLaunch> joint_;
-  std::map<int64_t, size_t> part_at_;  // by place; empty if the two are the same
+  Places places_;
   std::vector<Core> cores_;
-  Meetings meetings_;
-  std::optional<Crossings> crossings_;
+  Meetings meetings_{places_};
   mosaic::Fabric fabric_;
+  std::optional<HostExchange> exchange_;
   AbandonmentWatch watch_;
   bool shares_work_ = true;
   bool is_inline_ = false;

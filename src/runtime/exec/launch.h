@@ -29,7 +29,8 @@ struct LaunchPart {
   // Their events must be the launch's own, and their lists of dynamic sizes the right length.
   std::vector<ContentsRef> outputs{};
   std::unique_ptr<HostLink> host{};
-  // Its place among the program's devices, if the launch does not have a part for each.
+  // Its place among the program's devices, if the launch does not have a part for each. All of a
+  // launch's parts have one, or none has.
   std::optional<int64_t> place{};
   // Why it cannot run. It fails the whole launch, so that no other part waits for it.
   Event::Outcome failure{};
