@@ -79,6 +79,12 @@ const Literal* SplatOf(const Value* value) {
                                                    : nullptr;
 }
 
+std::optional<int64_t> ConstantOf(const Value* value) {
+  const Literal* splat = SplatOf(value);
+  return splat != nullptr && IsInteger(value->element()) ? std::optional(splat->Integer())
+                                                         : std::nullopt;
+}
+
 bool IsCustomCall(const Op& op, std::string_view target) {
   return op.kind == OpKind::kCustomCall && op.attrs.Text(Attr::kCallTargetName) == target;
 }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -130,6 +131,8 @@ inline Op* DefinedBy(const Value* value, OpKind kind) {
 
 // The scalar constant that fills the value, if it is one or a broadcast of one; else null.
 const Literal* SplatOf(const Value* value);
+// That constant, if it is an integer.
+std::optional<int64_t> ConstantOf(const Value* value);
 
 bool IsCustomCall(const Op& op, std::string_view target);
 

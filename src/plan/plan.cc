@@ -58,6 +58,11 @@ Step::Step(Step&& other) noexcept = default;
 Step& Step::operator=(Step&& other) noexcept = default;
 Step::~Step() = default;
 
+const Loop* SelfContainedLoop(const Step& step) {
+  const auto* loop = std::get_if<Loop>(&step.action);
+  return loop != nullptr && loop->outputs.size() == step.results.size() ? loop : nullptr;
+}
+
 void RewriteBlocks(Block& block, FunctionRef<std::pair<Step, size_t>(std::span<Step>)> rewrite) {
   std::vector<Step> old = std::exchange(block.steps, {});
   block.steps.reserve(old.size());

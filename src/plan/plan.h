@@ -268,6 +268,9 @@ struct Step {
   ~Step();
 };
 
+// The step's loop, if it is one that writes nothing but the step's own results; else null.
+const Loop* SelfContainedLoop(const Step& step);
+
 struct Plan {
   // The first slots hold the parameters.
   int slot_count = 0;

@@ -46,16 +46,15 @@ softtpu::Event::Outcome ToOutcome(int code, Text message) {
   return softtpu::Error(static_cast<Code>(code), std::string(message.text()));
 }
 
-Error* MakeCallbackError(int code, const char* message, size_t size) noexcept {
-  try {
-    return new Error({static_cast<Code>(code), std::string(message, size)});
-  } catch (...) {
-    return Error::Current();
-  }
-}
-
-void RethrowCallbackError(Error* returned) {
-  const std::unique_ptr<Error, decltype(&Error::Destroy)> owned(returned, &Error::Destroy);
+void CallClient(FunctionRef<Error*(CallbackError*)> call) {
+  CallbackError make_error = [](int code, const char* message, size_t size) noexcept {
+    try {
+      return new Error({static_cast<Code>(code), std::string(message, size)});
+    } catch (...) {
+      return Error::Current();
+    }
+  };
+  const std::unique_ptr<Error, decltype(&Error::Destroy)> owned(call(&make_error), &Error::Destroy);
   if (owned != nullptr && owned->error.code() != Code::kOk) throw softtpu::Error(owned->error);
 }
 

@@ -42,8 +42,9 @@ class Callbacks final : public HostLink {
     Chunk chunk = {data.data(), static_cast<size_t>(data.bytes()),
                    [](void* /*data*/, void* owner) { delete static_cast<Storage*>(owner); },
                    new Storage(data)};
-    CallbackError make_error = &MakeCallbackError;
-    RethrowCallbackError(info.send_callback(&chunk, &make_error, chunk.size, true, info.user_arg));
+    CallClient([&](CallbackError* make_error) {
+      return info.send_callback(&chunk, make_error, chunk.size, true, info.user_arg);
+    });
   }
 
   void Receive(int64_t channel, const Type& /*type*/, const Storage& data) override {

@@ -152,10 +152,9 @@ BufferType ToBufferType(ElementType type);
 Type ToType(BufferType type, Integers dims);
 // Nothing if the code means success.
 softtpu::Event::Outcome ToOutcome(int code, Text message);
-// What a client's callback makes its errors with.
-Error* MakeCallbackError(int code, const char* message, size_t size) noexcept;
-// Frees what a callback returned, and throws it if it is a failure.
-void RethrowCallbackError(Error* returned);
+// `call` gives a client's callback the function that it makes its errors with, and returns what the
+// callback does. That is freed, and thrown if it is a failure.
+void CallClient(FunctionRef<Error*(CallbackError*)> call);
 OwnedText Own(std::string text);
 // These keep pointers into their arguments.
 NamedValue Named(std::string_view name, int64_t value);

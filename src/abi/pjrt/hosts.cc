@@ -10,10 +10,11 @@ namespace {
 
 template <class Arguments>
 void CallStore(Error* (*callback)(Arguments*), Arguments& arguments) {
-  CallbackError make_error = &MakeCallbackError;
   arguments.header = {sizeof arguments, nullptr};
-  arguments.callback_error = &make_error;
-  RethrowCallbackError(callback(&arguments));
+  CallClient([&](CallbackError* make_error) {
+    arguments.callback_error = make_error;
+    return callback(&arguments);
+  });
 }
 
 // With no store, XLA's client leaves these fields uninitialised. Real ones are two functions that

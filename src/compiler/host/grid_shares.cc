@@ -27,13 +27,6 @@ bool WritesOnlyScratchAndBlocks(const mosaic::Kernel& kernel) {
   return is_plain && !kernel.is_concurrent() && !kernel.communicates;
 }
 
-int64_t ConstantOr(const Value* value, int64_t otherwise) {
-  const Literal* constant = SplatOf(value);
-  return constant != nullptr && value->element() == ElementType::kS32
-             ? static_cast<int32_t>(constant->Bits())
-             : otherwise;
-}
-
 }  // namespace
 
 int64_t OpenGridForShares(const mosaic::Kernel& kernel, Module& body) {
@@ -50,11 +43,11 @@ int64_t OpenGridForShares(const mosaic::Kernel& kernel, Module& body) {
   if (test == nullptr || test->kind != kCompare || step == nullptr ||
       static_cast<Direction>(test->Int(Attr::kComparisonDirection)) != Direction::kGt ||
       test->operands[1] != condition.arguments[0] ||
-      step->operands[1] != loop.regions[1].arguments[0] || ConstantOr(step->operands[0], 0) != 1 ||
-      ConstantOr(loop.operands[0], 1) != 0 ||
+      step->operands[1] != loop.regions[1].arguments[0] || ConstantOf(step->operands[0]) != 1 ||
+      loop.operands[0]->element() != ElementType::kS32 || ConstantOf(loop.operands[0]) != 0 ||
       std::ranges::any_of(condition.ops, [](const Op* op) { return HasEffects(*op); }))
     return 0;
-  const int64_t rounds = ConstantOr(test->operands[0], 0);
+  const int64_t rounds = ConstantOf(test->operands[0]).value_or(0);
   if (rounds < 2) return 0;
   for (Value** bound : {loop.operands.data(), test->operands.data()}) {
     *bound = body.main.arguments.emplace_back(body.NewValue({ElementType::kS32, {}}));

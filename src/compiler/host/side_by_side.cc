@@ -21,8 +21,8 @@ std::optional<double> WorkOf(const Step& step) {
     return count(product->left.batch) * count(product->left.contracted) *
            (count(product->left.free) + 8) * (count(product->right.free) + 8) / 24;
   }
-  const auto* loop = std::get_if<plan::Loop>(&step.action);
-  if (loop == nullptr || loop->outputs.size() != step.results.size()) return std::nullopt;
+  const plan::Loop* loop = plan::SelfContainedLoop(step);
+  if (loop == nullptr) return std::nullopt;
   return static_cast<double>(loop->loop.count) *
          static_cast<double>(loop->loop.program.instructions.size()) / 12;
 }

@@ -35,7 +35,7 @@ struct Cut {
   }
 };
 
-// In the order of plan::Strips::Member::ports. Empty if the step cannot be cut so.
+// In the order of plan::Strips::ports. Empty if the step cannot be cut so.
 using Cuts = std::vector<Cut>;
 
 bool AddCut(Cuts& cuts, const plan::Address& address, const Axes& axes, int64_t count,
@@ -56,8 +56,8 @@ bool IsBatched(const plan::Matmul& matmul) { return PositionCount(matmul.left.ba
 int64_t RowsOf(const Step& step) {
   if (const auto* matmul = std::get_if<plan::Matmul>(&step.action))
     return PositionCount(IsBatched(*matmul) ? matmul->left.batch : matmul->left.free);
-  const auto* loop = std::get_if<plan::Loop>(&step.action);
-  if (loop == nullptr || loop->outputs.size() != step.results.size()) return 0;
+  const plan::Loop* loop = plan::SelfContainedLoop(step);
+  if (loop == nullptr) return 0;
   return loop->loop.count / std::max<int64_t>(loop->loop.folded * loop->loop.inner, 1);
 }
 

@@ -55,12 +55,6 @@ std::vector<Dims> SourceOp::ListsIn(const Attribute& attribute) {
   return lists;
 }
 
-std::optional<int64_t> ConstantOf(const Value* value) {
-  const Literal* splat = SplatOf(value);
-  return splat != nullptr && IsInteger(value->element()) ? std::optional(splat->Integer())
-                                                         : std::nullopt;
-}
-
 Term Index(Builder& builder, int64_t number) {
   return {builder, builder.FullInteger({ElementType::kS32, {}}, number)};
 }

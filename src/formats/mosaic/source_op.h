@@ -49,7 +49,6 @@ struct SourceOp {
   static std::vector<Dims> ListsIn(const Attribute& attribute);
 };
 
-std::optional<int64_t> ConstantOf(const Value* value);
 Term Index(Builder& builder, int64_t number);
 Term Unsigned(Term x);
 
