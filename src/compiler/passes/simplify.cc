@@ -54,11 +54,6 @@ Value* HoistAboveBroadcast(Builder& builder, const Op& op) {
   return builder.Broadcast(result, op.result()->dims(), widest->Ints(Attr::kBroadcastDimensions));
 }
 
-bool IsInteger(const Value* value, int64_t number) {
-  const Literal* splat = SplatOf(value);
-  return splat != nullptr && softtpu::IsInteger(value->element()) && splat->Integer() == number;
-}
-
 Value* SimplifyElementwise(Builder& builder, Op& op) {
   const Type& type = op.result()->type;
   for (Value*& operand : op.operands) {
@@ -73,7 +68,8 @@ Value* SimplifyElementwise(Builder& builder, Op& op) {
     case kAdd:
     case kMultiply:
       for (int side : {0, 1}) {
-        if (IsInteger(op.operands[side], op.kind == kAdd ? 0 : 1)) return op.operands[1 - side];
+        if (ConstantOf(op.operands[side]) == (op.kind == kAdd ? 0 : 1))
+          return op.operands[1 - side];
       }
       break;
     case kSelect:

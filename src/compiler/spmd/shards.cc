@@ -47,9 +47,8 @@ Values ShardBuilder::StartsAlong(int64_t rank, int64_t dim, Value* start) {
 Value* ShardBuilder::DynamicSliceAlong(Value* x, int64_t dim, Value* start, int64_t count) {
   Dims sizes = x->dims();
   sizes[dim] = count;
-  if (const Literal* known = SplatOf(start))
-    return SliceAlong(x, dim, std::clamp<int64_t>(known->Integer(), 0, x->dims()[dim] - count),
-                      count);
+  if (const auto known = ConstantOf(start))
+    return SliceAlong(x, dim, std::clamp<int64_t>(*known, 0, x->dims()[dim] - count), count);
   return DynamicSlice(x, StartsAlong(x->rank(), dim, start), sizes);
 }
 
