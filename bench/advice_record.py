@@ -3,8 +3,9 @@
 The source is the comparison of trainers in AI-Hypercomputer/maxtext#5060, of September 2026:
 Qwen3 0.6B in float32 with AdamW, a batch of 8 x 1,024 and no rematerialisation. A time is the sum
 of the devices' two programs, for the gradients and for the update. It is rebuilt here with plain
-attention, where MaxText chose a kernel. The source's mixture of experts is left out, since its
-times rest on MaxText's own kernels.
+attention, where MaxText chose a kernel. The real ZeRO-1 job has its all-reduce in the second
+program, and this one in the first. The source's mixture of experts is left out, since its times
+rest on MaxText's own kernels.
 """
 
 import sys
@@ -53,7 +54,7 @@ def run_layer(w: Any, x: Any) -> Any:
     return x + (jax.nn.silu(y @ w["gate"]) * (y @ w["up"])) @ w["down"].T
 
 
-def train_step(weights: Any, moments: Any, tokens: jax.Array) -> Any:
+def gradients_of(weights: Any, tokens: jax.Array) -> Any:
     def loss_of(weights: Any) -> Any:
         x = weights["embedding"][tokens]
         for layer in weights["layers"]:
@@ -61,8 +62,21 @@ def train_step(weights: Any, moments: Any, tokens: jax.Array) -> Any:
         logits = jax.lax.with_sharding_constraint(normalised(x) @ weights["embedding"].T, P("x"))
         return optax.softmax_cross_entropy_with_integer_labels(logits, tokens).mean()
 
-    updates, moments = OPTIMISER.update(jax.grad(loss_of)(weights), moments, weights)
+    return jax.grad(loss_of)(weights)
+
+
+def update(weights: Any, moments: Any, gradients: Any) -> Any:
+    updates, moments = OPTIMISER.update(gradients, moments, weights)
     return optax.apply_updates(weights, updates), moments
+
+
+def train_step(weights: Any, moments: Any, tokens: jax.Array) -> Any:
+    return update(weights, moments, gradients_of(weights, tokens))
+
+
+def milliseconds(function: Any, *shapes: Any, **options: Any) -> float:
+    costs: Any = jax.jit(function, **options).lower(*shapes).compile().cost_analysis()
+    return float(1000 * costs["optimal_seconds"])
 
 
 def main() -> None:
@@ -70,17 +84,22 @@ def main() -> None:
     jax.set_mesh(jax.make_mesh((8,), ("x",), (jax.sharding.AxisType.Auto,)))
     weights = jax.eval_shape(initial_weights)
     moments = jax.eval_shape(OPTIMISER.init, weights)
-    shapes = weights, moments, jax.ShapeDtypeStruct((BATCH, LENGTH), jnp.int32)
+    tokens = jax.ShapeDtypeStruct((BATCH, LENGTH), jnp.int32)
+    estimates = {}
     for name, (of_weights, of_moments, real) in RECORDS.items():
         state = of_weights, jax.tree.map(lambda x, s=of_moments: s if x.ndim else P(), moments)
-        options: Any = {"in_shardings": (*state, P("x")), "out_shardings": state}
-        compiled = jax.jit(train_step, donate_argnums=(0, 1), **options).lower(*shapes).compile()
-        costs: Any = compiled.cost_analysis()
-        ours = 1000 * costs["optimal_seconds"]
-        print(f"{name:26} real {real:.1f} ms, estimated {ours:.1f} ms")
-    best = softtpu.advise(jax.jit(train_step, donate_argnums=(0, 1)), *shapes, plans=1)[0]
-    print(f"advised: {best.description}, {1000 * best.seconds:.1f} ms")
-    sys.exit(not best.description.startswith(min(RECORDS, key=lambda name: RECORDS[name][2])))
+        first = {"in_shardings": (of_weights, P("x")), "out_shardings": of_weights}
+        second = {"in_shardings": (*state, of_weights), "out_shardings": state}
+        estimates[name] = milliseconds(gradients_of, weights, tokens, **first) + milliseconds(
+            update, weights, moments, weights, donate_argnums=(0, 1), **second
+        )
+        print(f"{name:26} real {real:.1f} ms, estimated {estimates[name]:.1f} ms")
+    step = jax.jit(train_step, donate_argnums=(0, 1))
+    best = softtpu.advise(step, weights, moments, tokens, plans=1)[0]
+    print(f"advised for one program: {best.description}, {1000 * best.seconds:.1f} ms")
+    ranked = sorted(RECORDS, key=lambda name: RECORDS[name][2])
+    is_in_order = sorted(RECORDS, key=estimates.__getitem__) == ranked
+    sys.exit(not (is_in_order and best.description.startswith(ranked[0])))
 
 
 if __name__ == "__main__":
