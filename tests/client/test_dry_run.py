@@ -92,6 +92,8 @@ def test_nothing_made_up_can_be_read_but_metrics():
         is_refused = re.search("This is a dry run.* has no real data.*--dry-zeros", outcome)
         assert bool(is_refused) != name.startswith("ok"), f"{name}: {outcome}"
     assert outcomes["ok: real beside made up"] == "2048"
+    # Each shard is under the limit, so the message must say that the limit is on the whole.
+    assert "with all their shards together" in outcomes["in small shards"]
 
 
 def test_a_flag_brings_the_zeros_back():
