@@ -37,7 +37,8 @@ struct ListedArray {
   std::string shape;  // "f32[8,4]{0,1:T(4,128)}"
   int64_t bytes;
   int64_t unpadded_bytes;
-  Location source;  // an argument's name is its scope
+  Location source;       // an argument's name is its scope
+  bool is_copy = false;  // of another array, in another layout
 };
 
 // The temporaries that are alive while an op runs.

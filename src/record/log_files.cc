@@ -40,7 +40,7 @@ SOFTTPU_STORED(Layout, order, tiles, bits, space)
 namespace softtpu::plan {
 SOFTTPU_STORED(PortReport, layout, bytes, on_host, aliased, shape)
 SOFTTPU_STORED(MemoryUse, arguments, outputs, aliased, constants, temporaries)
-SOFTTPU_STORED(ListedArray, kind, shape, bytes, unpadded, source)
+SOFTTPU_STORED(ListedArray, kind, shape, bytes, unpadded, source, is_copy)
 SOFTTPU_STORED(MemorySample, bytes, source)
 SOFTTPU_STORED(Range, low, high)
 SOFTTPU_STORED(KernelReport::Buffer, name, shape, bytes)

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "report/breakdown.h"
-#include "report/kernel_view.h"
+#include "report/kernel_findings.h"
 #include "report/op_findings.h"
 #include "report/wall_time.h"
 #include "report/wording.h"
@@ -22,11 +22,12 @@ class Finder {
 
   void FindPadding() {
     for (const plan::ListedArray& array : program_.most_padded) {
+      // With no padding to avoid, both layouts would be the same, and there would be no copy.
       Add({"padding", array.source,
-           Format("{} is padded to whole tiles. Give it two dimensions that are multiples of 8 and "
-                  "128.",
-                  array.shape),
-           array.bytes - array.unpadded_bytes});
+           Format("{} is {}padded to whole tiles. Give it {} that are multiples of 8 and 128.",
+                  array.shape, array.is_copy ? "a copy, " : "",
+                  array.is_copy ? "last two dimensions" : "two dimensions"),
+           array.is_copy ? array.bytes : array.bytes - array.unpadded_bytes});
     }
   }
 
@@ -70,30 +71,7 @@ class Finder {
 
   void FindInOps() {
     for (Finding& finding : FindingsAboutOps(program_, timing_)) Add(std::move(finding));
-  }
-
-  void FindIdleCores() {
-    for (const plan::OpTime* op : Costliest(timing_, false, SIZE_MAX)) {
-      if (!op->kernel || op->is_on_sparse_cores || op->kernel->cores >= timing_.peaks.cores)
-        continue;
-      const double shared = std::max(op->seconds / timing_.peaks.cores, op->kernel->hbm_seconds);
-      Add({.kind = "idle_core",
-           .source = op->source,
-           .text = Format("the kernel {} runs on one of the chip's cores. Mark an axis of its grid "
-                          "as \"parallel\" in dimension_semantics.",
-                          op->kernel->name),
-           .seconds = op->runs * (op->seconds - shared)});
-    }
-  }
-
-  void FindInKernels() {
-    std::vector<Finding> found;
-    for (const plan::OpTime* op : KernelCalls(timing_)) {
-      if (op->kernel && !op->is_on_sparse_cores)
-        std::ranges::move(FindingsOf(*op, *op->kernel), std::back_inserter(found));
-    }
-    std::ranges::stable_sort(found, std::greater(), &Finding::seconds);
-    for (Finding& finding : found) Add(std::move(finding));
+    for (Finding& finding : FindingsAboutKernels(timing_)) Add(std::move(finding));
   }
 
   std::vector<Finding> findings;
@@ -146,8 +124,6 @@ std::vector<Finding> FindingsOf(const RunReport& report, const ProgramRuns& entr
   finder.FindUndonated();
   finder.FindPadding();
   finder.FindInOps();
-  finder.FindIdleCores();
-  finder.FindInKernels();
   return std::move(finder.findings);
 }
 

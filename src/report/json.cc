@@ -237,7 +237,8 @@ Json ToJson(const plan::Timing& timing, const Breakdown& breakdown) {
   return time;
 }
 
-Json ToJson(const RunReport& report, const ProgramRuns& entry, const std::string& shapes) {
+Json ToJson(const RunReport& report, const ProgramRuns& entry, const std::string& shapes,
+            bool is_step) {
   const auto& [program, timing, runs, compilations, launches] = entry;
   const Breakdown breakdown(*program, *timing);
   Json timeline = Json::array();
@@ -266,7 +267,7 @@ Json ToJson(const RunReport& report, const ProgramRuns& entry, const std::string
              {"idle_seconds", ToJson(launches.idle)},
              {"wall", StepsOf(report, entry)},
              {"breakdown", ToJson(breakdown)},
-             {"findings", ToJson(FindingsOf(report, entry, &entry == report.step()))},
+             {"findings", ToJson(FindingsOf(report, entry, is_step))},
              {"kernels", ToJson(program->kernels)},
              {"gathered_ops", program->gathered_ops},
              {"unmodelled_flags", program->unmodelled_flags}});
@@ -277,13 +278,14 @@ Json ToJson(const RunReport& report, const ProgramRuns& entry, const std::string
 std::string AsJson(const RunReport& report) {
   Json programs = Json::array();
   const ProgramRuns* step = FindStep(report.programs);
+  const ProgramRuns* step_or_loop = report.step();
   const std::vector<std::string> shapes = TellingShapes(report.programs);
   for (const ProgramRuns& entry : report.programs) {
-    programs.push_back(ToJson(report, entry, shapes[programs.size()]));
+    programs.push_back(ToJson(report, entry, shapes[programs.size()], &entry == step_or_loop));
   }
   Json loop;
   if (report.loop) {
-    loop = ToJson(report, report.loop->entry, "");
+    loop = ToJson(report, report.loop->entry, "", &report.loop->entry == step_or_loop);
     loop.update({{"launches", report.loop->launches}, {"is_step", report.loop->is_step}});
   }
   const Period& whole = report.activity.whole();

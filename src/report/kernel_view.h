@@ -2,7 +2,7 @@
 
 // The inside of a Pallas kernel, for whoever tunes it.
 
-#include "report/findings.h"
+#include "report/run_report.h"
 
 namespace softtpu::report {
 
@@ -24,8 +24,5 @@ std::vector<std::pair<Location, double>> CostliestLines(const plan::OpTime& op,
 
 // "input 0, 4.0 times its size"
 std::string Describe(const std::string& name, const plan::KernelTime::Operand& operand);
-
-// What other blocks or buffers would save in all the calls of a run.
-std::vector<Finding> FindingsOf(const plan::OpTime& op, const plan::KernelTime& kernel);
 
 }  // namespace softtpu::report

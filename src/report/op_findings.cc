@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "report/wording.h"
 
@@ -25,7 +26,19 @@ struct Traffic {
   double bytes = 0;
   double seconds = 0;
   double waited = 0;
+  std::set<int64_t> replicated_sizes;  // the elements of its all-reduces' results
 };
+
+// After an all-reduce, each device of its group does the same elementwise work on the result.
+double RepeatedSeconds(const Traffic& traffic, const plan::Timing& timing) {
+  double seconds = 0;
+  for (const plan::OpTime& op : timing.ops) {
+    if (!op.is_beside_core() && op.matrix_flops == 0 &&
+        traffic.replicated_sizes.contains(op.most_elements))
+      seconds += op.core_seconds;
+  }
+  return seconds * (1 - 1 / std::max(static_cast<double>(traffic.worst->group_size), 1.0));
+}
 
 std::string AdviceOn(const Traffic& traffic, double own_seconds) {
   if (traffic.worst->group_size == 0) return "Offload less, or give the core more work meanwhile.";
@@ -47,8 +60,8 @@ void FindWaits(const plan::Report& program, const plan::Timing& timing,
     if (GathersOperand(program, *op)) {
       found.push_back({.kind = "gathers",
                        .source = op->source,
-                       .text = "an op gathers a sharded operand to run. Shard that along a "
-                               "dimension which the op does not mix.",
+                       .text = "an op gathers a sharded operand, and each device then runs it on "
+                               "the whole. Shard that along a dimension which the op does not mix.",
                        .seconds = op->core_seconds});
       continue;
     }
@@ -59,23 +72,29 @@ void FindWaits(const plan::Report& program, const plan::Timing& timing,
     traffic.bytes += op->runs * op->bytes;
     traffic.seconds += op->runs * op->seconds;
     traffic.waited += op->core_seconds;
+    if (op->category == "all-reduce") traffic.replicated_sizes.insert(op->most_elements);
   }
   const double own_seconds =
       timing.seconds - timing.seconds_by_bound[static_cast<int>(plan::Bound::kCommunication)];
   for (const auto& [axes, traffic] : by_axes) {
     const plan::OpTime& worst = *traffic.worst;
     const double others = std::round(traffic.count) - 1;
+    const double repeated = RepeatedSeconds(traffic, timing);
     found.push_back(
         {.kind = "exposed",
          .source = worst.source,
          .text =
-             Format("the core waits for {} of {}{}. {}", KindOf(worst), FormatBytes(worst.bytes),
+             Format("the core waits for {} of {}{}.{} {}", KindOf(worst), FormatBytes(worst.bytes),
                     others > 0 ? Format(", and for {:.0f} more {}, with {} in all", others,
                                         axes.first ? "collectives over those axes" : "copies",
                                         FormatBytes(traffic.bytes))
                                : "",
+                    repeated > traffic.waited / 10
+                        ? Format(" Each device also repeats {} of the others' work on the results.",
+                                 Duration(repeated))
+                        : "",
                     AdviceOn(traffic, own_seconds)),
-         .seconds = traffic.waited});
+         .seconds = traffic.waited + repeated});
   }
 }
 

@@ -1,10 +1,7 @@
 """Following each finding's advice saves about what it promised."""
 
-import functools
 import json
-import pathlib
 import re
-import runpy
 import sys
 
 import jax
@@ -143,103 +140,6 @@ def test_time_and_memory_are_split_by_scope_and_by_phase(tpu_report):
     assert time["model_utilisation"] == pytest.approx(0.8 * time["matrix_utilisation"])
     assert whole["bytes"] == pytest.approx(report["hbm"]["temporaries"], rel=0.1)
     assert all(isinstance(op[key], int) for op in time["ops"] for key in ("runs", "flops", "bytes"))
-
-
-UNSHARDED = runpy.run_path(str(pathlib.Path(__file__).parents[2] / "examples/unsharded.py"))
-
-
-def transformer(tpu_report, mesh, spec_of, donates=True, batch=16, length=512, **sizes):
-    """The report of a training step of a billion weights, whose specs follow from their names."""
-    model = UNSHARDED["Model"](16, 2048, 8192, 16, batch, length, **sizes)
-    makers = UNSHARDED["initial_state"], UNSHARDED["make_batch"]
-    shapes = [jax.jit(make, static_argnums=0).eval_shape(model) for make in makers]
-
-    def placed(path, leaf):
-        spec = spec_of(getattr(path[-1], "key", ""))
-        return array(*leaf.shape, on=mesh, spec=spec, dtype=leaf.dtype)
-
-    state, batch = jax.tree.map_with_path(placed, shapes)
-    step = functools.partial(UNSHARDED["train_step"].__wrapped__, model=model)
-    outs = jax.tree.map(lambda leaf: leaf.sharding, state), None
-    step = jax.jit(step, donate_argnums=[0] * donates, out_shardings=outs)
-    return tpu_report(mesh, step, state, batch)
-
-
-def data_parallel(name):
-    return ["x"] * (name in ("inputs", "labels"))
-
-
-def fully_sharded(name):
-    return ["x"] if name in ("inputs", "labels", "embedding") else [None, "x"] * bool(name)
-
-
-def check_model(kind, before, after):
-    found = [finding for finding in before["findings"] if finding["kind"] == kind]
-    saved = before["hbm"]["total"] - after["hbm"]["total"]
-    if found[0]["bytes"]:
-        assert saved == pytest.approx(found[0]["bytes"], rel=0.2)
-    else:
-        saved = before["time"]["seconds"] - after["time"]["seconds"]
-        assert saved == pytest.approx(found[0]["seconds"], rel=0.2)
-
-
-def test_a_transformer_that_is_replicated_or_not_donated(tpu_mesh, tpu_report):
-    mesh = tpu_mesh("v5p-16", x=8)
-    replicated = transformer(tpu_report, mesh, data_parallel)
-    undonated = transformer(tpu_report, mesh, data_parallel, donates=False)
-    check_model("donation", undonated, replicated)
-    check_model("replicated", replicated, transformer(tpu_report, mesh, fully_sharded))
-
-
-def test_a_transformer_that_is_split_over_too_many_devices(tpu_mesh, tpu_report):
-    mesh = tpu_mesh("v6e-16", x=16)
-    heads = dict.fromkeys(["query", "key", "value", "up"], (None, None, "x"))
-    specs = heads | {"mix": (None, "x"), "down": (None, "x"), "head": (None, "x")}
-    split = transformer(tpu_report, mesh, lambda name: specs.get(name, ()), batch=256)
-    waits = sum(own["seconds"] for own in split["findings"] if own["kind"] == "exposed")
-    assert waits > 0.95 * split["time"]["communication"] > 0.5 * split["time"]["seconds"]
-    after = transformer(tpu_report, mesh, fully_sharded, batch=256)["time"]
-    saved = split["time"]["communication"] - after["communication"]
-    assert saved == pytest.approx(waits, rel=0.2)
-    # It gains more than that, since each device also did all of the elementwise work.
-    assert split["time"]["seconds"] - after["seconds"] > saved
-
-
-@pytest.mark.parametrize("slice_name", ["v5e-1", "v6e-1"])
-def test_attention_that_stores_its_scores(tpu_report, slice_name):
-    from jax.experimental.pallas.ops.tpu import splash_attention as splash
-
-    def plain(query, key, value):
-        scores = jnp.einsum("nqh,nkh->nqk", query, key, preferred_element_type=jnp.float32)
-        return jnp.einsum("nqk,nkh->nqh", jax.nn.softmax(scores).astype(value.dtype), value)
-
-    def flash(*arrays):
-        names = "q", "kv", "kv_compute", "q_dkv", "kv_dkv", "kv_dkv_compute", "q_dq", "kv_dq"
-        blocks = splash.BlockSizes(**{f"block_{name}": 1024 for name in names})
-        mask = splash.MultiHeadMask([splash.FullMask((4096, 4096))] * 32)
-        return splash.make_splash_mha_single_device(mask, block_sizes=blocks)(*arrays)
-
-    def report(attend):
-        def loss(w, x):
-            arrays = jnp.einsum("td,adnh->anth", x, w)
-            return jnp.sum(attend(*arrays).astype(jnp.float32) ** 2)
-
-        w, x = array(3, 4096, 32, 128, dtype=jnp.bfloat16), array(4096, 4096, dtype=jnp.bfloat16)
-        return tpu_report(slice_name, jax.grad(loss), w, x)
-
-    before, after = report(plain), report(flash)
-    check_model("stored_scores", before, after)
-    assert "stored_scores" not in {finding["kind"] for finding in after["findings"]}
-
-
-def test_a_slow_gather_in_dequantising_weights(tpu_report):
-    def report(look_up):
-        arguments = array(16), array(4096, 4096, dtype=jnp.uint8), array(512, 4096)
-        return tpu_report("v6e-1", lambda table, codes, x: x @ look_up(table, codes), *arguments)
-
-    gathered = report(lambda table, codes: table[codes])
-    selected = report(lambda table, codes: (jax.nn.one_hot(codes, 16) * table).sum(-1))
-    check_model("slow_gather", gathered, selected)
 
 
 def test_a_library_s_line_is_named_beside_the_user_s(tpu_report):

@@ -43,8 +43,12 @@ plan::ListedArray Listed(const Array& array) {
   const Op* op = array.op != nullptr ? array.op : value->op;
   Location source = op != nullptr && op->location != nullptr ? *op->location : Location();
   if (array.port != nullptr && !array.port->name.empty()) source.scope = array.port->name;
-  return {array.kind, ToString(value->type) + ToString(array.footprint->layout),
-          array.footprint->bytes, array.UnpaddedBytes(), std::move(source)};
+  return {array.kind,
+          ToString(value->type) + ToString(array.footprint->layout),
+          array.footprint->bytes,
+          array.UnpaddedBytes(),
+          std::move(source),
+          array.port == nullptr && DefinedBy(value, OpKind::kCopy) != nullptr};
 }
 
 std::vector<plan::ListedArray> Top(std::vector<Array> arrays, int64_t (*size)(const Array&)) {
