@@ -252,7 +252,8 @@ void CopyLines(char* to, const char* from, Pairs pairs, size_t along, int64_t by
   }
   const Pair axis = pairs[along];
   const int64_t width = bytes * std::ssize(starts);
-  const int64_t block = std::min(axis.size, std::max(kBlockBytes / width, kLongAxis));
+  const int64_t block =
+      std::min(axis.size, std::max(kBlockBytes / width, bytes < kBlockBytes ? kLongAxis : 1));
   pairs.erase(pairs.begin(), pairs.begin() + static_cast<int64_t>(along));
   pairs[0] = {CeilDivide(axis.size, block), block * axis.to, block * axis.from};
   ForEachPosition(to, from, pairs, block * (width + 2 * std::ssize(starts)),
@@ -310,11 +311,11 @@ void Copy(char* to, const char* from, Pairs pairs, int64_t bytes) {
 }  // namespace
 
 void CopyBytes(void* to, const void* from, int64_t bytes) {
-  if (bytes < 8 * kGrainBytes) {
+  if (bytes < 2 * kGrainBytes) {
     if (bytes > 0) std::memcpy(to, from, bytes);
     return;
   }
-  ThreadPool::Shared().ParallelRanges(bytes, 2 * kGrainBytes, [&](int64_t first, int64_t end) {
+  ThreadPool::Shared().ParallelRanges(bytes, kGrainBytes, [&](int64_t first, int64_t end) {
     std::memcpy(static_cast<char*>(to) + first, static_cast<const char*>(from) + first,
                 end - first);
   });

@@ -5,6 +5,7 @@
 #include "base/thread_pool.h"
 #include "kernels/block_runner.h"
 #include "kernels/copy.h"
+#include "kernels/scratch.h"
 
 namespace softtpu::kernels {
 namespace {
@@ -130,6 +131,50 @@ void TakeLargeWindows(char* to, const char* array, const Windows& windows, int64
       });
 }
 
+// Whether many updates of single elements go into each of several small planes, which do not
+// overlap.
+bool SuitsAcrossPlanes(const Windows& windows, int64_t bytes) {
+  constexpr int64_t kLargestPlane = 1 << 16;
+  const int64_t size = windows.planes[0].stride;
+  return PositionCount(windows.axes) == 1 && windows.planes.size() == 1 &&
+         windows.planes[0].size * bytes >= 16 && !windows.wide_offsets &&
+         size <= std::min(windows.count / 2, kLargestPlane) &&
+         std::ranges::max(std::span(static_cast<const int32_t*>(windows.offsets), windows.count)) <
+             size;
+}
+
+// Each update of single elements waits for the last one at its place. So `x.at[:, indices]` takes
+// a few planes at a time, turned so that each index updates one run of them.
+template <class Update>
+void PutAcrossPlanes(char* array, const char* updates, const Windows& windows, int64_t bytes,
+                     const Update& update) {
+  constexpr int64_t kIndicesAtOnce = 256;
+  const auto [planes, size] = windows.planes[0];
+  const int64_t most = std::min(planes, 64 / bytes);
+  ThreadPool::Shared().ParallelRanges(
+      CeilDivide(planes, most), 65536 / (most * windows.count), [&](int64_t first, int64_t end) {
+        const Scratch turned((size + kIndicesAtOnce) * most * bytes);
+        char* own = turned.As<char>();
+        char* own_updates = own + size * most * bytes;
+        std::array<int32_t, kIndicesAtOnce> offsets{};
+        for (int64_t top = first * most; top < end * most; top += most) {
+          const int64_t width = std::min(most, planes - top);
+          char* part = array + top * size * bytes;
+          CopyToDense(own, part, Collapse({{size, 1}, {width, size}}), bytes);
+          for (int64_t done = 0; done < windows.count; done += kIndicesAtOnce) {
+            const int64_t count = std::min(kIndicesAtOnce, windows.count - done);
+            for (int64_t i = 0; i < count; ++i)
+              offsets[i] = static_cast<const int32_t*>(windows.offsets)[done + i] *
+                           static_cast<int32_t>(width);
+            CopyToDense(own_updates, updates + (top * windows.count + done) * bytes,
+                        Collapse({{count, 1}, {width, windows.count}}), bytes);
+            update({own, own_updates, offsets.data(), count, width});
+          }
+          CopyToDense(part, own, Collapse({{width, 1}, {size, width}}), bytes);
+        }
+      });
+}
+
 }  // namespace
 
 void Take(void* result, const void* array, const Windows& windows, int64_t element_bytes) {
@@ -168,8 +213,8 @@ void Put(void* array, const void* updates, const Windows& windows, ScalarOp op,
   constexpr int64_t kLeastSharedBytes = 512;
   const int64_t bytes = BytesOf(element);
   if (op == ScalarOp::kSelect) element = IntegerType(8 * static_cast<int>(bytes), false);
-  const auto update = [&, run = Simd().update[static_cast<int>(op)][static_cast<int>(element)]](
-                          int64_t offset, int64_t position, const int32_t* offsets, int64_t count,
+  const auto run = Simd().update[static_cast<int>(op)][static_cast<int>(element)];
+  const auto update = [&](int64_t offset, int64_t position, const int32_t* offsets, int64_t count,
                           int64_t length) {
     run({static_cast<char*>(array) + offset * bytes,
          static_cast<const char*>(updates) + position * bytes, offsets, count, length});
@@ -179,6 +224,9 @@ void Put(void* array, const void* updates, const Windows& windows, ScalarOp op,
   const int64_t length = walker.run_length();
   const int64_t work = windows.count * walker.window_size();
   const int64_t planes = PositionCount(windows.planes);
+  if (op != ScalarOp::kSelect && SuitsAcrossPlanes(windows, bytes))
+    return PutAcrossPlanes(static_cast<char*>(array), static_cast<const char*>(updates), windows,
+                           bytes, run);
   const int64_t parts =
       length * bytes < kLeastSharedBytes
           ? 1

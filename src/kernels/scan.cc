@@ -20,6 +20,13 @@ void ScanColumns(T* result, const T* input, int64_t rows, int64_t stride,
                  lanes::Vector<T, 16 / sizeof(T)>* carry, bool first) {
   using V = lanes::Vector<T, 16 / sizeof(T)>;
   const auto combine = [](V a, V b) { return lanes::Meaning<kOp>::Apply({}, a, b); };
+  if constexpr (kColumns == 1 && kOp == ScalarOp::kAdd && std::is_integral_v<T>) {
+    auto sum = static_cast<std::make_unsigned_t<T>>(first ? 0 : (*carry)[0]);
+    for (int64_t row = 0; row < rows; ++row)
+      result[row * stride] = static_cast<T>(sum += input[row * stride]);
+    *carry = lanes::Splat<V>(static_cast<T>(sum));
+    return;
+  }
   const V before = *carry;
   V running{};
   V total{};

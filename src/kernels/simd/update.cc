@@ -31,9 +31,50 @@ struct Updater {
     }
   }
 
+  // The usual cases of one element, in few instructions. Returns false, having done nothing, for
+  // NaNs and the like.
+  SOFTTPU_INLINE static bool UpdateQuickly(T* to, T update) {
+    const auto widen = [](T x) {
+      if constexpr (kIsBf16) {
+        return BitCast<float>(uint32_t{x} << 16);
+      } else {
+        return x;
+      }
+    };
+    const auto a = widen(*to);
+    const auto b = widen(update);
+    using Wide = decltype(a);
+    if constexpr (kOp == ScalarOp::kSelect) {
+      *to = update;
+    } else if constexpr (std::is_integral_v<Wide> &&
+                         (kOp == ScalarOp::kAdd || kOp == ScalarOp::kMultiply)) {
+      const auto x = static_cast<uint64_t>(a);
+      const auto y = static_cast<uint64_t>(b);
+      *to = static_cast<T>(kOp == ScalarOp::kAdd ? x + y : x * y);
+    } else if constexpr (kOp == ScalarOp::kAdd || kOp == ScalarOp::kMultiply) {
+      const Wide result = kOp == ScalarOp::kAdd ? a + b : a * b;
+      if (result != result) [[unlikely]]
+        return false;
+      if constexpr (kIsBf16) {
+        const auto bits = BitCast<uint32_t>(result);
+        *to = static_cast<T>((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16);
+      } else {
+        *to = result;
+      }
+    } else if constexpr (std::is_integral_v<Wide>) {
+      *to = (kOp == ScalarOp::kMaximum ? a > b : a < b) ? a : b;
+    } else {
+      // A subnormal compares as zero, and would have to be flushed.
+      return (kOp == ScalarOp::kMaximum ? a > b : a < b) && a != 0;
+    }
+    return true;
+  }
+
   // Writes exactly kCount elements, so that the next run to read them need not wait.
   template <int kCount>
   SOFTTPU_INLINE static void Some(T* to, const T* from) {
+    if (kCount == 1 && UpdateQuickly(to, *from)) [[likely]]
+      return;
     constexpr int kLanes = kCount < kWidest ? kWidest / 2 : kWidest;
     using V = Vector<T, kLanes>;
     V old{};
