@@ -116,12 +116,16 @@ struct Pass {
 };
 
 // The forward transform of one length. A length with a large prime factor becomes a convolution of
-// a power of two, by Bluestein's method.
+// a length with small ones, by Bluestein's method.
 class Transform {
  public:
   explicit Transform(int64_t length) : length_(length), padded_(length) {
     if (!Factor(length)) {
-      padded_ = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length - 1)));
+      padded_ = INT64_MAX;
+      for (const int64_t odd : {1, 3, 5, 9}) {
+        const auto power = std::bit_ceil(static_cast<uint64_t>(CeilDivide(2 * length - 1, odd)));
+        padded_ = std::min(padded_, odd * static_cast<int64_t>(power));
+      }
       Factor(padded_);
     }
     roots_.resize(padded_);

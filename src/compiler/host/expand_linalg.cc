@@ -49,6 +49,12 @@ Value* Hermitian(Builder& builder, Value* a, bool lower) {
 
 Value* Transform(Builder& builder, Value* x, int64_t dimension, bool inverse) {
   if (x->dims()[dimension] == 1) return x;
+  // JAX moves the axis to the end, but the kernel runs along any.
+  if (const Op* moved = DefinedBy(x, kTranspose)) {
+    const Dims& order = moved->Ints(Attr::kPermutation);
+    return builder.Transpose(Transform(builder, moved->operands[0], order[dimension], inverse),
+                             order);
+  }
   return builder.CreateOne(kFft, {x},
                            {{Attr::kDimension, dimension},
                             {Attr::kFftLength, Dims{x->dims().back()}},
