@@ -100,6 +100,21 @@ Traced<T> WhereRare(TracedMask mask, double (*exact)(double, double), Traced<T> 
 }
 
 template <class T>
+Traced<T> Shortcut(TracedMask mask, Traced<T> known, Traced<T> computed) {
+  if (Ir().width() > 1) return computed;
+  const jit::Writer::Block before = Ir().block();
+  const jit::Writer::Block far = Ir().NewBlock();
+  const jit::Writer::Block after = Ir().NewBlock();
+  Ir().Branch(mask.value, after, far);
+  Ir().Enter(far);
+  Ir().Jump(after);
+  Ir().Enter(after);
+  const Traced<T> chosen(Ir().Phi(known.value, before));
+  jit::Writer::AddIncoming(chosen.value, computed.value, far);
+  return chosen;
+}
+
+template <class T>
 Traced<T> Fma(Traced<T> a, Traced<T> b, Traced<T> c) {
   return Traced<T>(Ir().Intrinsic("llvm.fma", {Ir().TypeOf(a.kLane)}, {a.value, b.value, c.value}));
 }

@@ -16,6 +16,13 @@ constexpr double AtanTerm(int i) { return (i % 2 == 0 ? -1.0 : 1.0) / (2 * i + 3
 double TurnsOfLargeAngle(double x, double /*unused*/);
 double RestOfLargeAngle(double x, double /*unused*/);
 
+// Gives `computed`, which equals `known` wherever the mask is set. Compiled code that works on one
+// element at a time makes that a branch, and so need not wait for `computed`.
+template <class Mask, class V>
+SOFTTPU_INLINE V Shortcut(Mask /*mask*/, V /*known*/, V computed) {
+  return computed;
+}
+
 // The sine and cosine of what is left of |x| after whole quarter turns.
 template <class V>
 struct ReducedAngle {
@@ -33,6 +40,7 @@ SOFTTPU_INLINE ReducedAngle<V> ReduceAngle(V x) {
   r = Fma(n.value, Splat<V>(ByWidth<V>(0x1.ee59dap-50, 0x1.f1976b7ed8fbcp-110)), r);
   const auto large = (size > 1e5F) & (size < kInfinity<V>);
   r = WhereRare(large, RestOfLargeAngle, size, size, r);
+  r = Shortcut(size < 0.78F, size, r);
   const V turns = WhereRare(large, TurnsOfLargeAngle, size, size, n.value);
   const V square = r * r;
   return {NearestWhole(turns, 1).integer,
