@@ -55,16 +55,29 @@ std::optional<OpKind> ExtremeSought(const Region& body) {
                                                                          : std::nullopt;
 }
 
-// The index that an argmax or an argmin gives, by two plain reductions. Null for any other op.
+// The index that an argmax or an argmin gives, without a reduction of pairs. Null for any other op.
 Value* IndexOfExtreme(Builder& builder, const Op& op, const Reducer& reducer) {
   constexpr int64_t kLeastLength = 16;
   const Dims& along = op.Ints(Attr::kDimensions);
   const std::optional<OpKind> extreme = ExtremeSought(op.regions[0]);
   const Op* iota = DefinedBy(reducer.inputs().back(), OpKind::kIota);
-  if (!extreme || iota == nullptr || along != Dims{iota->Int(Attr::kIotaDimension)} ||
-      iota->result()->dims()[along[0]] < kLeastLength)
-    return nullptr;
+  if (!extreme || iota == nullptr || along != Dims{iota->Int(Attr::kIotaDimension)}) return nullptr;
   const Term x(builder, reducer.inputs()[0]);
+  if (const int64_t length = x->dims()[along[0]]; length < kLeastLength) {
+    // A few long slices are compared in turn, in one loop.
+    if (RowMajorStrides(x->dims())[along[0]] < kLeastLength) return nullptr;
+    Term best(builder, builder.SliceAlong(x, along[0], 0, 1));
+    Term index(builder, builder.Full(best->type.With(iota->result()->element()), 0));
+    for (int64_t i = 1; i < length; ++i) {
+      const Term next(builder, builder.SliceAlong(x, along[0], i, 1));
+      const Term stays =
+          (extreme == OpKind::kMaximum ? best >= next : best <= next) | best.Differs(best);
+      best = Where(stays, best, next);
+      index = Where(stays, index, index.Like(i));
+    }
+    const Dims& dims = op.result()->dims();
+    return reducer.Finish({builder.Reshape(best, dims), builder.Reshape(index, dims)})[1];
+  }
   Value* best = builder.Reduce(*extreme, x, along);
   const Term is_best =
       x.Equals(builder.Broadcast(best, x->dims(), Complement(x->rank(), along))) | x.Differs(x);
