@@ -94,6 +94,18 @@ Value* ByPhases(Builder& builder, const Op& op, Value* kernel, const std::vector
   Dims dims = op.result()->dims();
   const int64_t output_size = dims[along];
   const int64_t phases = std::min(window[spatial].base_dilation, output_size);
+  if (const WindowDim whole = window[spatial]; whole.size == 1) {
+    // Only one phase meets any input.
+    std::vector<WindowDim> plain = window;
+    plain[spatial] = {};
+    Value* met = WithWindow(builder, op, kernel, plain);
+    Dims low(dims.size());
+    Dims high = low;
+    Dims gaps = low;
+    std::tie(low[along], high[along], gaps[along]) =
+        std::tuple(whole.pad_low, whole.pad_high, whole.base_dilation - 1);
+    return builder.Pad(met, builder.Full({met->element(), {}}, 0), low, high, gaps);
+  }
   Values pieces;
   for (int64_t start = 0, end = 0; start < phases; start = end) {
     const Phase first(window[spatial], start);
