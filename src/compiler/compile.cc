@@ -13,12 +13,9 @@
 #include "compiler/host/lower.h"
 #include "compiler/host/read_before_updating.h"
 #include "compiler/host/share_replicated.h"
-#include "compiler/host/side_by_side.h"
 #include "compiler/host/sparse_updates.h"
 #include "compiler/host/strips.h"
 #include "compiler/host/tight_loops.h"
-#include "compiler/host/turn_short_rows.h"
-#include "compiler/host/wrap_rolls.h"
 #include "compiler/mosaic/passes.h"
 #include "compiler/passes/dead_code.h"
 #include "compiler/passes/dynamic_dims.h"
@@ -245,16 +242,10 @@ plan::Plan CompileForHost(Module module, Data data, const Inspection& inspection
   stages.After("fold_transposes", module);
   KeepUpdatesSparse(module);
   stages.After("sparse_updates", module);
-  WrapRolledArrays(module);
-  stages.After("wrap_rolls", module);
   ExpandForHost(module);
   stages.After("expand", module);
   Simplify(module);
   stages.After("simplify", module);
-  if (TurnShortRows(module)) {
-    Simplify(module);
-    stages.After("turn_short_rows", module);
-  }
   ReadBeforeUpdating(module.main);
   stages.After("read_before_updating", module);
   auto replicas = ShareReplicatedWork(module);
@@ -267,8 +258,6 @@ plan::Plan CompileForHost(Module module, Data data, const Inspection& inspection
   stages.After("liveness", plan);
   CutIntoStrips(plan);
   stages.After("strips", plan);
-  RunSideBySide(plan);
-  stages.After("side_by_side", plan);
   if (data == Data::kAll) TightenLoops(plan);
   stages.After("tight_loops", plan);
   return plan;

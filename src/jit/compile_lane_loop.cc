@@ -117,7 +117,7 @@ class LaneLoopCompiler {
       Writer::Block last = ir_.NewBlock();
       ir_.Branch(ir_.Compare(LLVMIntSGT, rest_, ir_.Number(ir_.width())), whole, last);
       ir_.Enter(whole);
-      for (const auto& [port, value] : stores) Store(*port, value, nullptr);
+      StoreWhole(stores);
       Writer::AddIncoming(column_, ir_.Binary(LLVMAdd, column_, ir_.Number(ir_.width())), whole);
       ir_.Jump(body);
       ir_.Enter(last);
@@ -136,6 +136,31 @@ class LaneLoopCompiler {
       return true;
     });
     if (!stores.empty()) StoreInPieces(stores);
+  }
+
+  // The stores are in the order of the outputs.
+  void StoreWhole(const std::vector<std::pair<const Port*, Value>>& stores) const {
+    for (size_t first = 0, count = 0; first < stores.size(); first += count) {
+      count = InterleavedCount(loop_, first);
+      if (count == 1) {
+        Store(*stores[first].first, stores[first].second, nullptr);
+        continue;
+      }
+      const auto total = static_cast<int64_t>(count) * ir_.width();
+      Value all = nullptr;
+      for (size_t i = 0; i < count; ++i) {
+        Dims spread;
+        Dims chosen;
+        for (int64_t lane = 0; lane < total; ++lane) {
+          spread.push_back(lane / static_cast<int64_t>(count));
+          chosen.push_back(lane % count == i ? total + lane : lane);
+        }
+        Value own = ir_.Shuffle(stores[first + i].second, spread);
+        all = i == 0 ? own
+                     : LLVMBuildShuffleVector(ir_.builder(), all, own, ir_.Numbers(chosen, 32), "");
+      }
+      ir_.Store(all, Address(*stores[first].first));
+    }
   }
 
   // AVX2's masked stores are slow. Each bit of the count stands for a piece of the vector.
@@ -228,6 +253,14 @@ class LaneLoopCompiler {
 // Sixteen lanes of such a stride lie within kernels::kReadSlack.
 bool IsReadWhole(int64_t stride, Packing packing) {
   return stride >= 0 && stride <= 4 && stride * BytesOf(packing) <= 16;
+}
+
+size_t InterleavedCount(const LaneLoop& loop, size_t output) {
+  constexpr size_t kMostInterleaved = 8;
+  size_t count = 1;
+  while (output + count < loop.outputs.size() && loop.outputs[output + count].follows_previous)
+    ++count;
+  return count <= kMostInterleaved && loop.outputs[output].axes.back().stride == count ? count : 1;
 }
 
 int64_t RowLength(const LaneLoop& loop) {

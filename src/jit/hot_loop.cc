@@ -30,11 +30,16 @@ bool GainsFromCompiling(const LaneLoop& loop) {
   const auto is_scattered = [](const auto& port) {
     return !IsReadWhole(port.axes.back().stride, port.packing);
   };
-  const int64_t scattered = std::ranges::count_if(loop.inputs, is_scattered) +
-                            std::ranges::count_if(loop.outputs, [](const LaneLoop::Output& output) {
-                              return output.axes.back().stride != 1 && !output.is_folded;
-                            });
-  return RowLength(loop) >= (computations > 16 ? 6 : 12) && computations > 16 * scattered;
+  int64_t scattered = std::ranges::count_if(loop.inputs, is_scattered);
+  int64_t interleaved = 0;
+  for (size_t i = 0, count = 0; i < loop.outputs.size(); i += count) {
+    const LaneLoop::Output& output = loop.outputs[i];
+    count = InterleavedCount(loop, i);
+    if (output.axes.back().stride != 1 && !output.is_folded)
+      ++(count > 1 ? interleaved : scattered);
+  }
+  return RowLength(loop) >= (computations > 16 ? 6 : 12) &&
+         computations + interleaved > 16 * scattered;
 }
 
 // Equal for loops that compile to the same code.
@@ -44,7 +49,10 @@ class Key {
     Add(loop.program);
     Add(loop.count, loop.inputs.size());
     for (const LaneLoop::Input& input : loop.inputs) AddPort(input, input.is_index);
-    for (const LaneLoop::Output& output : loop.outputs) AddPort(output, output.is_folded);
+    for (const LaneLoop::Output& output : loop.outputs) {
+      AddPort(output, output.is_folded);
+      Add(output.follows_previous);
+    }
   }
 
   explicit Key(const ScalarLoop& loop) {

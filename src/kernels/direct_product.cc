@@ -10,80 +10,53 @@
 namespace softtpu::kernels {
 namespace {
 
-constexpr int64_t kMostDepth = 1024;
-constexpr int64_t kMostRightElements = 8192;
-constexpr int64_t kMostRows = 240;  // at a time
-constexpr int64_t kThin = 32;
 constexpr int64_t kGrain = 1 << 19;  // multiply-adds
-
-// From the first element to just past the last; nothing unless the offsets only grow.
-std::optional<int64_t> ExtentOf(const Axes& axes) {
-  int64_t extent = 1;
-  for (size_t i = axes.size(); i-- > 0;) {
-    if (axes[i].size > 1 && axes[i].stride < extent - 1) return std::nullopt;
-    extent += (axes[i].size - 1) * axes[i].stride;
-  }
-  return extent;
-}
 
 class DirectProduct {
  public:
-  DirectProduct(Arithmetic arithmetic, const MatmulOperand& left, const MatmulOperand& right)
-      : rounds_(arithmetic == Arithmetic::kBf16),
-        left_(left),
-        right_(right),
-        batches_(PositionCount(left.batch)),
-        rows_(PositionCount(left.free)),
-        columns_(PositionCount(right.free)),
-        depth_(PositionCount(left.contracted)) {}
-
-  // All of the left that lies between a few rows is converted, so it must have no wide gaps.
-  bool IsSuited() {
-    is_wide_ = depth_ * columns_ > kMostRightElements;
-    if (is_wide_ && (depth_ > kThin || rows_ > kThin / 2 || batches_ > 1)) return false;
-    // Scattered columns are copied first, which repays only if packing would fill few vectors.
-    if (is_wide_ && !IsDense(right_.free) && depth_ > kThin / 4) return false;
-    if (depth_ > kMostDepth || left_.batch.size() > 1 ||
-        (columns_ > kThin && depth_ > kThin / 2 && rows_ > kThin / 2))
-      return false;
-    const std::optional<int64_t> down = ExtentOf(left_.free);
-    const std::optional<int64_t> along = ExtentOf(left_.contracted);
-    if (!down || !along) return false;
-    row_extent_ = *along;
-    left_stride_ = batches_ > 1 ? left_.batch[0].stride : 0;
-    const int64_t most = 2 * rows_ * depth_;
-    return left_stride_ >= 0 && left_stride_ <= most && *down + *along <= most + 1 &&
-           *along <= kMostRows * depth_;
-  }
+  // NOLINTNEXTLINE(*-member-init): ListDepths fills the lists.
+  DirectProduct(const MatrixProduct& product, const void* left, const void* right)
+      : rounds_(product.arithmetic == Arithmetic::kBf16),
+        gives_integers_(product.arithmetic == Arithmetic::kS16),
+        left_(product.left),
+        right_(product.right),
+        left_data_(static_cast<const char*>(left)),
+        right_data_(static_cast<const char*>(right)),
+        batches_(product.batches()),
+        rows_(product.rows()),
+        columns_(product.columns()),
+        depth_(product.depth()),
+        row_extent_(ExtentOf(left_.contracted).value_or(0)),
+        left_stride_(batches_ > 1 ? left_.batch[0].stride : 0) {}
 
   void Run(float* result) {
-    if (is_wide_) return RunByColumns(result);
     const char* right = DenseRight();
     ListDepths(columns_);
-    const int64_t pieces = CeilDivide(rows_, kMostRows);
+    const int64_t pieces = CeilDivide(rows_, kMostDirectRows);
     const int64_t together =
         pieces > 1
             ? 1
-            : std::max<int64_t>(kMostRightElements / 2 / (depth_ * std::max(rows_, columns_)), 1);
+            : std::max<int64_t>(kMostDirectElements / 2 / (depth_ * std::max(rows_, columns_)), 1);
     const int64_t work =
-        std::min(rows_, kMostRows) * together * (depth_ + 4) * RoundUp(columns_, kPanel);
+        std::min(rows_, kMostDirectRows) * together * (depth_ + 4) * RoundUp(columns_, kPanel);
     ThreadPool::Shared().ParallelRanges(
         CeilDivide(batches_, together) * pieces, kGrain / work, [&](int64_t first, int64_t end) {
           thread_local Scratch left_floats;
           thread_local Scratch right_floats;
-          std::array<int64_t, kMostRows> offsets;  // NOLINT(*-member-init): filled below
+          std::array<int64_t, kMostDirectRows> offsets;  // NOLINT(*-member-init): filled below
           DirectProducts some = {.left_stride = left_stride_,
                                  .row_offsets = offsets.data(),
                                  .left_depths = left_depths_.data(),
                                  .right_stride = depth_ * columns_,
                                  .right_depths = right_depths_.data(),
                                  .columns = columns_,
-                                 .depth = depth_};
+                                 .depth = depth_,
+                                 .gives_integers = gives_integers_};
           for (int64_t unit = first; unit < end; ++unit) {
             const int64_t batch = unit / pieces * together;
-            const int64_t top = unit % pieces * kMostRows;
+            const int64_t top = unit % pieces * kMostDirectRows;
             some.count = std::min(together, batches_ - batch);
-            some.rows = std::min(kMostRows, rows_ - top);
+            some.rows = std::min(kMostDirectRows, rows_ - top);
             if (unit == first || pieces > 1)
               ListOffsets(left_.free, top, some.rows, offsets.data());
             if (unit == first || top == 0) {
@@ -92,8 +65,8 @@ class DirectProduct {
             }
             const int64_t extent =
                 (some.count - 1) * left_stride_ + offsets[some.rows - 1] - offsets[0] + row_extent_;
-            some.left = AsFloats(static_cast<const char*>(left_.data), left_.element_bytes,
-                                 batch * left_stride_ + offsets[0], extent, left_floats) -
+            some.left = AsFloats(left_data_, left_.element_bytes, batch * left_stride_ + offsets[0],
+                                 extent, left_floats) -
                         offsets[0];
             some.result_stride = columns_;
             some.result = result + (batch * rows_ + top) * columns_;
@@ -102,17 +75,16 @@ class DirectProduct {
         });
   }
 
- private:
   void RunByColumns(float* result) {
-    const int64_t width = kMostRightElements / 2 / depth_ / kPanel * kPanel;
+    const int64_t width = kMostDirectElements / 2 / depth_ / kPanel * kPanel;
     ListDepths(width);
-    std::array<int64_t, kThin> offsets{};
+    std::array<int64_t, kMostDirectRows> offsets;  // NOLINT(*-member-init): filled below
     ListOffsets(left_.free, 0, rows_, offsets.data());
     Scratch left_floats;
-    const float* left = AsFloats(static_cast<const char*>(left_.data), left_.element_bytes, 0,
-                                 offsets[rows_ - 1] + row_extent_, left_floats);
+    const float* left =
+        AsFloats(left_data_, left_.element_bytes, 0, offsets[rows_ - 1] + row_extent_, left_floats);
     const bool is_in_place = IsDense(right_.free);
-    const char* right = is_in_place ? static_cast<const char*>(right_.data) : DenseRight();
+    const char* right = is_in_place ? right_data_ : DenseRight();
     const auto convert = Simd().to_floats[rounds_][right_.element_bytes / 2];
     ThreadPool::Shared().ParallelRanges(
         CeilDivide(columns_, width), kGrain / (width * (depth_ + 4) * (rows_ + 4)),
@@ -136,11 +108,13 @@ class DirectProduct {
                                       .count = 1,
                                       .rows = rows_,
                                       .columns = columns,
-                                      .depth = depth_});
+                                      .depth = depth_,
+                                      .gives_integers = gives_integers_});
           }
         });
   }
 
+ private:
   // As [batch, depth, columns].
   const char* DenseRight() {
     int64_t below = 1;
@@ -149,11 +123,11 @@ class DirectProduct {
       is_dense &= PositionCount(*axes) == 1 || (axes->size() == 1 && axes->back().stride == below);
       below *= PositionCount(*axes);
     }
-    if (is_dense) return static_cast<const char*>(right_.data);
+    if (is_dense) return right_data_;
     Axes all = right_.batch;
     all.insert(all.end(), right_.contracted.begin(), right_.contracted.end());
     all.insert(all.end(), right_.free.begin(), right_.free.end());
-    CopyToDense(copy_.Reserve(below * right_.element_bytes), right_.data, Collapse(all),
+    CopyToDense(copy_.Reserve(below * right_.element_bytes), right_data_, Collapse(all),
                 right_.element_bytes);
     return copy_.As<char>();
   }
@@ -178,30 +152,28 @@ class DirectProduct {
   }
 
   bool rounds_;
-  const MatmulOperand& left_;
-  const MatmulOperand& right_;
+  bool gives_integers_;
+  const MatrixProduct::Side& left_;
+  const MatrixProduct::Side& right_;
+  const char* left_data_;
+  const char* right_data_;
   int64_t batches_;
   int64_t rows_;
   int64_t columns_;
   int64_t depth_;
-  bool is_wide_ = false;
-  int64_t row_extent_ = 0;
-  int64_t left_stride_ = 0;
+  int64_t row_extent_;
+  int64_t left_stride_;
   Scratch copy_;
-  std::array<int64_t, kMostDepth> left_depths_;
-  std::array<int64_t, kMostDepth> right_depths_;
+  std::array<int64_t, kMostDirectDepth> left_depths_;
+  std::array<int64_t, kMostDirectDepth> right_depths_;
 };
 
 }  // namespace
 
-bool MultiplyDirectly(Arithmetic arithmetic, const MatmulOperand& left, const MatmulOperand& right,
+void MultiplyDirectly(const MatrixProduct& product, const void* left, const void* right,
                       float* result) {
-  if ((arithmetic != Arithmetic::kF32 && arithmetic != Arithmetic::kBf16) || right.is_packed)
-    return false;
-  DirectProduct product(arithmetic, left, right);
-  if (!product.IsSuited()) return false;
-  product.Run(result);
-  return true;
+  DirectProduct direct(product, left, right);
+  product.kernel == ProductKernel::kDirectWide ? direct.RunByColumns(result) : direct.Run(result);
 }
 
 }  // namespace softtpu::kernels

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "kernels/matmul.h"
+#include "scalar/product.h"
 
 namespace softtpu::kernels {
 
-// Matmul into a dense result, with the same bits, for products too small or too thin to repay
-// packing. Returns false, having done nothing, for any other.
-bool MultiplyDirectly(Arithmetic arithmetic, const MatmulOperand& left, const MatmulOperand& right,
+// The kernels kDirect and kDirectWide, for products too small or too thin to repay packing.
+void MultiplyDirectly(const MatrixProduct& product, const void* left, const void* right,
                       float* result);
 
 }  // namespace softtpu::kernels

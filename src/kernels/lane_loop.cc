@@ -5,7 +5,6 @@
 #include "base/thread_pool.h"
 #include "kernels/block_runner.h"
 #include "kernels/copy.h"
-#include "kernels/matvec.h"
 #include "kernels/scratch.h"
 
 namespace softtpu::kernels {
@@ -83,7 +82,7 @@ class Folder {
   void Run() {
     const int64_t group = loop_.folded * loop_.inner;
     if (group <= kBlock) return FoldWholeGroups(group);
-    segments_ = CeilDivide(loop_.folded, FoldSegmentLength(loop_));
+    segments_ = CeilDivide(loop_.folded, FoldSegmentLength(loop_.folded, loop_.inner));
     std::vector<Scratch> partials(loop_.outputs.size());
     partial_.assign(outputs_, outputs_ + loop_.outputs.size());
     for (size_t port = 0; segments_ > 1 && port < partials.size(); ++port) {
@@ -183,8 +182,8 @@ class Folder {
 
 }  // namespace
 
-int64_t FoldSegmentLength(const LaneLoop& loop) {
-  return loop.inner == 1 || loop.folded * loop.inner <= kBlock ? kBlock : kSegmentRows;
+int64_t FoldSegmentLength(int64_t folded, int64_t inner) {
+  return inner == 1 || folded * inner <= kBlock ? kBlock : kSegmentRows;
 }
 
 void FoldLanes(const LaneLoop::Output& output, char* result, const char* lanes, int64_t groups,
@@ -196,7 +195,7 @@ void FoldLanes(const LaneLoop::Output& output, char* result, const char* lanes, 
 
 void RunLoop(const LaneLoop& loop, const char* const* inputs, char* const* outputs,
              LaneLoop::Code code) {
-  if (loop.folded > 0 && loop.count < kLeastMatvec && code != nullptr) {
+  if (loop.folded > 0 && loop.count <= kBlock / 2 && code != nullptr) {
     const int64_t groups =
         static_cast<uint32_t>(loop.count) / static_cast<uint32_t>(loop.folded * loop.inner);
     return CodeRunner(loop, inputs, outputs, code)
@@ -204,10 +203,7 @@ void RunLoop(const LaneLoop& loop, const char* const* inputs, char* const* outpu
           FoldLanes(loop.outputs[port], outputs[port], lanes, groups, loop.folded, loop.inner);
         });
   }
-  if (loop.folded > 0) {
-    if (!RunAsMatvec(loop, inputs, outputs[0])) Folder(loop, inputs, outputs, code).Run();
-    return;
-  }
+  if (loop.folded > 0) return Folder(loop, inputs, outputs, code).Run();
   const auto run = [&](int64_t first, int64_t count) {
     code != nullptr ? code(inputs, outputs, first, count)
                     : BlockRunner(loop, inputs, outputs).RunAll(first, count);

@@ -12,7 +12,7 @@ void RunLoop(const LaneLoop& loop, const char* const* inputs, char* const* outpu
 
 // A long fold goes in two stages, which is parallel and keeps rounding errors small: first each
 // segment of this length, and then their results.
-int64_t FoldSegmentLength(const LaneLoop& loop);
+int64_t FoldSegmentLength(int64_t folded, int64_t inner);
 
 // From dense [groups, folded, inner] to [groups, inner].
 void FoldLanes(const LaneLoop::Output& output, char* result, const char* lanes, int64_t groups,

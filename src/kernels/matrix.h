@@ -122,10 +122,10 @@ void SubtractProduct(const Matrix<T>& c, const Matrix<T>& a, const Matrix<T>& b)
       c[i][0] -= InnerProduct(a[i] + lowest, b.data + lowest, a.columns);
   } else if constexpr (std::is_same_v<T, float>) {
     const Axes one = {{1, 1}};
-    Matmul(Arithmetic::kF32,
-           {a.data, one, {{a.rows, a.row_stride}}, {{a.columns, a.column_stride}}},
-           {b.data, one, {{b.columns, b.column_stride}}, {{b.rows, b.row_stride}}}, c.data,
-           c.row_stride, true);
+    SubtractMatrixProduct({Arithmetic::kF32,
+                           {one, {{a.rows, a.row_stride}}, {{a.columns, a.column_stride}}},
+                           {one, {{b.columns, b.column_stride}}, {{b.rows, b.row_stride}}}},
+                          a.data, b.data, c.data, c.row_stride);
   } else {
     const Scratch scratch(b.rows * b.columns * sizeof(T));
     const Matrix<T> dense = {scratch.As<T>(), b.rows, b.columns};

@@ -12,95 +12,82 @@ namespace {
 
 constexpr int64_t kMatvecGrain = 1 << 15;
 constexpr int64_t kStripWidth = 4096;
-
-bool IsSumOfProducts(const LaneLoop& loop) {
-  const auto& steps = loop.program.instructions;
-  const auto is_float = [](const LaneLoop::Input& input) {
-    return !input.is_index &&
-           (input.packing == Packing::kWord32 || input.packing == Packing::kHigh16);
-  };
-  return steps.size() == 4 && loop.inputs.size() == 2 && loop.outputs.size() == 1 &&
-         std::ranges::all_of(loop.inputs, is_float) && steps[1].kind == LaneProgram::Kind::kLoad &&
-         steps[2].op == ScalarOp::kMultiply && steps[2].lane == Lane::kF32 &&
-         std::minmax(steps[2].operands[0], steps[2].operands[1]) ==
-             std::minmax(steps[0].result, steps[1].result) &&
-         loop.outputs[0].fold == ScalarOp::kAdd && loop.outputs[0].lane == Lane::kF32;
-}
-
-// An input's strides when the positions are seen as [outer, folded, inner].
-struct Factor {
-  const LaneLoop::Input* input;
-  const char* data;
-  int64_t inner = 0;
-  int64_t folded = 0;
-  Axis outer{};  // the innermost of them
-
-  bool Read(const LaneLoop& loop) {
-    auto axis = input->axes.rbegin();
-    outer = *axis;
-    for (const auto& [size, stride] : {std::pair(loop.inner, &inner), {loop.folded, &folded}}) {
-      if (outer.size % size != 0) return false;
-      *stride = outer.stride;
-      outer = {outer.size / size, outer.stride * size};
-      if (outer.size == 1 && axis + 1 != input->axes.rend()) outer = *++axis;
-    }
-    return true;
-  }
-
-  bool is_bf16() const { return input->packing == Packing::kHigh16; }
-  Products::Side At(int64_t position) const {
-    return {data + OffsetOf(input->axes, position) * BytesOf(input->packing), outer.stride, folded};
-  }
-};
+// So many rows are enough for several long streams from memory.
+constexpr int64_t kStreamedRows = 256;
 
 }  // namespace
 
-bool RunAsMatvec(const LaneLoop& loop, const char* const* inputs, char* result) {
-  if (loop.count < kLeastMatvec || !IsSumOfProducts(loop)) return false;
-  Factor a = {loop.inputs.data(), inputs[0]};
-  Factor b = {&loop.inputs[1], inputs[1]};
-  if (!a.Read(loop) || !b.Read(loop)) return false;
-  const int64_t inner = loop.inner;
-  if (inner > 1 && a.inner == 0) std::swap(a, b);
-  if (inner > 1 ? a.inner != 1 || b.inner != 0 : a.folded != 1 || b.folded != 1) return false;
+// A group is one sum of a row, or one matrix of columns.
+void MultiplyByVector(const MatrixProduct& product, const void* left, const void* right,
+                      float* result) {
+  const MatrixProduct::Side& matrix = product.matrix();
+  const MatrixProduct::Side& vector = product.vector();
+  if (&matrix != &product.left) std::swap(left, right);
+  const bool is_by_columns = product.kernel == ProductKernel::kMatvecColumns;
+  const int64_t depth = product.depth();
+  const int64_t inner = is_by_columns ? PositionCount(matrix.free) : 1;
+  const int64_t rows = PositionCount(matrix.free) / inner;
+  const int64_t groups = product.batches() * rows;
+  // Within a run of groups, both operands have one stride. A run of a few rows is too short, so it
+  // then takes the same row of each matrix.
+  const bool runs_along_rows = rows >= 8 || (rows > 1 && product.batches() < 8);
+  const int64_t run = runs_along_rows
+                          ? matrix.free.back().size
+                          : std::gcd(matrix.batch.back().size, vector.batch.back().size);
+  const int64_t matrix_stride = (runs_along_rows ? matrix.free : matrix.batch).back().stride;
+  const int64_t vector_stride = runs_along_rows ? 0 : vector.batch.back().stride;
+  const int64_t apart = runs_along_rows ? 1 : rows;  // the groups of a run
 
   const SimdTable& simd = Simd();
   const auto sum =
-      (inner > 1 ? simd.sum_column_products : simd.sum_row_products)[a.is_bf16()][b.is_bf16()];
-  const int64_t group = loop.folded * inner;
-  const int64_t outer = loop.count / group;
-  const int64_t length = FoldSegmentLength(loop);
-  const int64_t segments = CeilDivide(loop.folded, length);
+      (is_by_columns ? simd.sum_column_products
+                     : simd.sum_row_products)[matrix.element_bytes == 2][vector.element_bytes == 2];
+  const int64_t length = FoldSegmentLength(depth, inner);
+  const int64_t segments = CeilDivide(depth, length);
   Scratch partials;
-  auto* sums = reinterpret_cast<float*>(
-      segments > 1 ? partials.Reserve(outer * segments * inner * sizeof(float)) : result);
-  // Within a run of groups, both factors have one stride.
-  const int64_t run = std::gcd(outer, std::gcd(a.outer.size, b.outer.size));
-  const int64_t batch =
-      segments > 1 ? 1 : std::clamp<int64_t>(RoundUp(kMatvecGrain / group, 16), 1, run);
+  if (segments > 1) partials.Reserve(groups * segments * inner * sizeof(float));
+  float* sums = segments > 1 ? partials.As<float>() : result;
+  const int64_t work = std::min(length, depth) * std::min(kStripWidth, inner);
+  const int64_t streamed = is_by_columns ? 1 : std::min(kStreamedRows, groups / 8);
+  const int64_t wanted = std::max(kMatvecGrain / work, streamed);
+  const int64_t batch = std::clamp<int64_t>(is_by_columns ? wanted : RoundUp(wanted, 16), 1, run);
   const int64_t batches = CeilDivide(run, batch);
   const int64_t strips = CeilDivide(inner, kStripWidth);
-  const int64_t units = outer / run * batches * segments * strips;
+  const LaneLoop::Output fold = {.fold = ScalarOp::kAdd,
+                                 .lane = Lane::kF32,
+                                 .identity = IdentityOf(ScalarOp::kAdd, Lane::kF32)};
+  const auto side = [](const MatrixProduct::Side& own, const void* data, int64_t offset,
+                       int64_t top, int64_t group_stride) {
+    const int64_t stride = own.contracted[0].stride;
+    return Products::Side{
+        static_cast<const char*>(data) + (offset + top * stride) * own.element_bytes, group_stride,
+        stride};
+  };
   ThreadPool::Shared().ParallelRanges(
-      units, CeilDivide(kMatvecGrain, loop.count / units), [&](int64_t first, int64_t end) {
+      groups / run * batches * segments * strips, CeilDivide(kMatvecGrain, work * batch),
+      [&](int64_t first, int64_t end) {
         for (int64_t unit = first; unit < end; ++unit) {
-          const int64_t left = unit % strips * kStripWidth;
+          const int64_t column = unit % strips * kStripWidth;
           const int64_t segment = unit / strips % segments;
-          const int64_t index = unit / strips / segments;
-          const int64_t start = index / batches * run + index % batches * batch;
-          const int64_t position = start * group + segment * length * inner + left;
-          sum({.result = sums + (start * segments + segment) * inner + left,
-               .result_stride = inner,
-               .a = a.At(position),
-               .b = b.At(position),
-               .groups = std::min(batch, run - start % run),
-               .length = std::min(length, loop.folded - segment * length),
-               .width = std::min(kStripWidth, inner - left),
-               .identity = loop.outputs[0].identity});
+          const int64_t index = unit / strips / segments / apart;
+          const int64_t done = index % batches * batch;
+          const int64_t start =
+              (index / batches * run + done) * apart + unit / strips / segments % apart;
+          const int64_t place =
+              OffsetOf(matrix.batch, start / rows) + OffsetOf(matrix.free, start % rows) + column;
+          sum({.result = sums + (start * segments + segment) * inner + column,
+               .result_stride = apart * segments * inner,
+               .a = side(matrix, left, place, segment * length, matrix_stride),
+               .b = side(vector, right, OffsetOf(vector.batch, start / rows), segment * length,
+                         vector_stride),
+               .groups = std::min(batch, run - done),
+               .length = std::min(length, depth - segment * length),
+               .width = std::min(kStripWidth, inner - column),
+               .identity = fold.identity});
         }
       });
-  if (segments > 1) FoldLanes(loop.outputs[0], result, partials.As<char>(), outer, segments, inner);
-  return true;
+  if (segments > 1)
+    FoldLanes(fold, reinterpret_cast<char*>(result), partials.As<char>(), groups, segments, inner);
 }
 
 }  // namespace softtpu::kernels

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "scalar/lane_program.h"
+#include "scalar/product.h"
 
 namespace softtpu::kernels {
 
@@ -60,22 +61,11 @@ struct UpdatedRuns {
   int64_t length;
 };
 
-// How a product's operands are multiplied.
-enum class Arithmetic : uint8_t {
-  kF32,   // fused multiply-adds
-  kBf16,  // likewise, on operands rounded to bfloat16
-  kS32,
-  kS16,  // signed bytes or halves, summed in 32 bits
-};
-
 // Matrices are packed as panels of kPanel rows or columns: [panel][word][kPanel]. A word is 32
 // bits, and holds one element or two.
 constexpr int kPanel = 16;
 // The most that are packed at once.
 constexpr int64_t kBlockWords = 256;
-// So many products are summed alone, and then added to the rest in order. A TPU does likewise:
-// JAX's Pallas tests expect a product in blocks of 128 to have the bits of a whole one.
-constexpr int64_t kDepthSummedAlone = 128;
 // A left operand whose rows are dense needs no transposing: it is packed as [row][kRowWords].
 constexpr int64_t kRowWords = kBlockWords + 16;
 
@@ -94,7 +84,7 @@ struct BlockProduct {
   const uint32_t* right;
   int64_t rows;
   int64_t columns;
-  int64_t words;
+  int64_t words;  // of the right
   uint32_t* result;
   int64_t result_stride;
   bool accumulate;
@@ -116,6 +106,7 @@ struct DirectProducts {
   int64_t rows;
   int64_t columns;
   int64_t depth;
+  bool gives_integers = false;
 };
 
 struct MatmulLoops {
@@ -160,6 +151,8 @@ struct SimdTable {
   // Of a kPanel by kPanel tile of 32-bit elements.
   void (*transpose)(uint32_t* to, int64_t to_stride, const uint32_t* from, int64_t from_stride);
   MatmulLoops matmul[4];  // by Arithmetic
+  // For kBf16 with a right operand of two elements to a word. The left is packed as usual.
+  MatmulLoops matmul_by_pairs;
   // By whether they round to bfloat16, and from 1, 2 and 4 bytes. They write whole vectors.
   void (*to_floats[2][3])(float* to, const void* from, int64_t count);
   void (*multiply_directly)(const DirectProducts&);

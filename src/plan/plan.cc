@@ -6,11 +6,11 @@ namespace softtpu::plan {
 namespace {
 
 constexpr std::array<std::string_view, std::variant_size_v<Action>> kActionNames = {
-    "allocate",    "claim",     "move",        "loop",   "transpose",  "matmul", "pack",
-    "take",        "put",       "argsort",     "scan",   "fft",        "factor", "next_seed",
-    "note",        "probe",     "send",        "recv",   "per_device", "elect",  "collective",
-    "call_kernel", "kernel_op", "scalar_loop", "strips", "together",   "while",  "case",
-    "copy",        "jump",      "tight_loop"};
+    "allocate",  "claim",      "move",        "loop",      "transpose",   "matmul",
+    "take",      "put",        "argsort",     "scan",      "fft",         "factor",
+    "next_seed", "note",       "probe",       "send",      "recv",        "per_device",
+    "elect",     "collective", "call_kernel", "kernel_op", "scalar_loop", "strips",
+    "while",     "case",       "copy",        "jump",      "tight_loop"};
 
 std::string Details(const Action& action) {
   if (const auto* step = std::get_if<Loop>(&action)) {
@@ -19,9 +19,9 @@ std::string Details(const Action& action) {
                   loop.folded > 0 ? Format(" folded={} inner={}", loop.folded, loop.inner) : "");
   }
   if (const auto* step = std::get_if<Matmul>(&action)) {
-    return Format(" {} batch={} m={} n={} k={}", NameOf(step->multiplied_as),
-                  PositionCount(step->left.batch), PositionCount(step->left.free),
-                  PositionCount(step->right.free), PositionCount(step->left.contracted));
+    const MatrixProduct& product = step->product;
+    return Format(" {} batch={} m={} n={} k={}", NameOf(product.kernel), product.batches(),
+                  product.rows(), product.columns(), product.depth());
   }
   if (const auto* step = std::get_if<Strips>(&action)) return Format(" count={}", step->count);
   if (const auto* step = std::get_if<Copy>(&action))
@@ -46,8 +46,6 @@ void Print(const std::vector<Step>& steps, size_t indent, std::string& text) {
       Print(loop->body.steps, indent + 2, text);
     } else if (const auto* strips = std::get_if<Strips>(&step.action)) {
       Print(strips->steps, indent + 2, text);
-    } else if (const auto* together = std::get_if<Together>(&step.action)) {
-      Print(together->steps, indent + 2, text);
     } else if (const auto* tight = std::get_if<TightLoop>(&step.action)) {
       Print(tight->steps, indent + 2, text);
     } else if (const auto* choice = std::get_if<Case>(&step.action)) {

@@ -13,6 +13,7 @@
 #include "base/function_ref.h"
 #include "ir/module.h"
 #include "scalar/lane_program.h"
+#include "scalar/product.h"
 #include "scalar/scalar_loop.h"
 
 namespace softtpu::plan {
@@ -80,26 +81,9 @@ struct Transpose {
 };
 
 struct Matmul {
-  struct Operand {
-    Address address;
-    Axes batch;
-    Axes free;
-    Axes contracted;
-    bool is_packed = false;  // the result of a Pack
-  };
-  Operand left;
-  Operand right;
-  ElementType multiplied_as;  // f32, bf16, s32 or s16
-};
-
-// Puts a matrix in the form in which products read it, once for all rounds of a loop.
-struct Pack {
-  static int64_t Bytes(int64_t columns, int64_t depth) {
-    return 4 * RoundUp(columns, 16) * RoundUp(depth, 2);
-  }
-
-  Matmul::Operand right;
-  ElementType multiplied_as;
+  MatrixProduct product;
+  Address left;
+  Address right;
 };
 
 // The steps below take whole slots: the step's `reads`, in the order of the op's operands. One
@@ -245,11 +229,6 @@ struct Strips {
   std::vector<std::vector<Port>> ports{};
 };
 
-// Loops and products that do not depend on each other.
-struct Together {
-  std::vector<Step> steps;
-};
-
 struct While {
   std::vector<Slot> carried;
   Block condition;
@@ -289,10 +268,10 @@ struct TightLoop {
   std::vector<Step> steps;
 };
 
-using Action = std::variant<Allocate, Claim, Move, Loop, Transpose, Matmul, Pack, Take, Put,
-                            ArgSort, Scan, Fft, Factor, NextSeed, Note, Probe, Send, Recv,
-                            PerDevice, Elect, Collective, CallKernel, KernelOp, ScalarLoop, Strips,
-                            Together, While, Case, Copy, Jump, TightLoop>;
+using Action =
+    std::variant<Allocate, Claim, Move, Loop, Transpose, Matmul, Take, Put, ArgSort, Scan, Fft,
+                 Factor, NextSeed, Note, Probe, Send, Recv, PerDevice, Elect, Collective,
+                 CallKernel, KernelOp, ScalarLoop, Strips, While, Case, Copy, Jump, TightLoop>;
 
 struct Result {
   Slot slot;

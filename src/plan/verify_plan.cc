@@ -10,27 +10,24 @@ namespace {
 // An array that a step walks.
 struct Walked {
   const Address* address;
-  std::vector<const Axes*> axes;  // none if the walk is the kernel's own affair
+  std::vector<const Axes*> axes;
   bool is_written = false;
 };
 
 // A loop's inputs and outputs, or a product's operands: the order of a strip's ports.
 std::vector<Walked> ArraysOf(const Step& step) {
   std::vector<Walked> arrays;
-  const auto add_operand = [&](const Matmul::Operand& side) {
-    arrays.push_back({&side.address, {}});
-    if (!side.is_packed) arrays.back().axes = {&side.batch, &side.free, &side.contracted};
+  const auto add_operand = [&](const Address& address, const MatrixProduct::Side& side) {
+    arrays.push_back({&address, {&side.batch, &side.free, &side.contracted}});
   };
   if (const auto* loop = std::get_if<Loop>(&step.action)) {
     for (size_t i = 0; i < loop->inputs.size(); ++i)
       arrays.push_back({&loop->inputs[i], {&loop->loop.inputs.at(i).axes}});
     for (size_t i = 0; i < loop->outputs.size(); ++i)
       arrays.push_back({&loop->outputs[i], {&loop->loop.outputs.at(i).axes}, true});
-  } else if (const auto* product = std::get_if<Matmul>(&step.action)) {
-    add_operand(product->left);
-    add_operand(product->right);
-  } else if (const auto* pack = std::get_if<Pack>(&step.action)) {
-    add_operand(pack->right);
+  } else if (const auto* matmul = std::get_if<Matmul>(&step.action)) {
+    add_operand(matmul->left, matmul->product.left);
+    add_operand(matmul->right, matmul->product.right);
   } else if (const auto* transpose = std::get_if<Transpose>(&step.action)) {
     arrays.push_back({&transpose->from, {&transpose->axes}});
   }
@@ -47,7 +44,7 @@ bool StaysWithin(const Address& address, const std::vector<const Axes*>& walks, 
     for (const Axis& axis : *axes) extend((axis.size - 1) * axis.stride);
   }
   for (const DynamicOffset& part : address.dynamic) extend(part.limit * part.stride);
-  return walks.empty() || (lowest >= 0 && (highest + 1) * address.element_bytes <= bytes);
+  return lowest >= 0 && (highest + 1) * address.element_bytes <= bytes;
 }
 
 bool Writes(const Step& step, Slot slot) {
@@ -155,22 +152,9 @@ class PlanVerifier {
           continue;
         }
         RequireDeclared(step, port.address);
-        if (slot == kNoSlot || bytes_[slot] < 0 || axes.empty()) continue;
+        if (slot == kNoSlot || bytes_[slot] < 0) continue;
         axes.push_back(&port.across);
         Require(StaysWithin(port.address, axes, bytes_[slot]), "a strip reaches outside", slot);
-      }
-    }
-  }
-
-  void CheckTogether(const Step& step, const Together& together) {
-    for (const Step& member : together.steps) {
-      CheckArrays(member);
-      for (const Slot slot : member.reads) {
-        Require(!Writes(step, slot), "a step runs beside the one that writes", slot);
-        for (const Result& result : step.results) {
-          Require(Writes(member, result.slot) || std::ranges::count(result.reusable, slot) == 0,
-                  "a step runs beside one that overwrites", slot);
-        }
       }
     }
   }
@@ -203,8 +187,6 @@ class PlanVerifier {
         if (jump->selector != kNoSlot) read(jump->selector);
         Require(!jump->targets.empty() && std::ranges::max(jump->targets) <= loop.steps.size(),
                 "a jump leaves its loop, by", jump->selector);
-      } else if (const auto* together = std::get_if<Together>(&step.action)) {
-        CheckTogether(step, *together);
       } else {
         CheckArrays(step, true);
       }
@@ -266,8 +248,6 @@ class PlanVerifier {
               "an update in place takes the live", claim->from);
     } else if (const auto* strips = std::get_if<Strips>(&step.action)) {
       CheckStrips(step, *strips);
-    } else if (const auto* together = std::get_if<Together>(&step.action)) {
-      CheckTogether(step, *together);
     } else if (const auto* tight = std::get_if<TightLoop>(&step.action)) {
       CheckTightLoop(*tight);
     } else {

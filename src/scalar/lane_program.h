@@ -76,6 +76,8 @@ struct LaneLoop {
     ScalarOp fold{};
     Lane lane{};
     uint64_t identity = 0;
+    // Each of its elements lies right after the one of the output before, as in a stack.
+    bool follows_previous = false;
   };
 
   LaneProgram program;

@@ -80,6 +80,56 @@ def test_a_thin_product_has_the_bits_of_a_wide_one(batch, rows, depth, columns, 
     assert_same_bits(multiply(a[:, :3], b[..., 1:]), whole[:, :3, 1:])
 
 
+@pytest.mark.parametrize("form", ["ik,kj->ij", "ik,jk->ij"])
+@pytest.mark.parametrize("kind", ["float32 default", "float32 highest", "bfloat16 default"])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(2, 131, 70), (13, 701, 600)])
+def test_weights_that_stay_packed_keep_their_bits_and_follow_updates(
+    rows, depth, columns, kind, form
+):
+    dtype, precision = kind.split()
+
+    @jax.jit
+    def multiply(x, w):
+        return jnp.einsum(form, x, w, precision=precision, preferred_element_type=jnp.float32)
+
+    x = normal(rows + 40, depth).astype(dtype)
+    shape = (depth, columns) if form[3] == "k" else (columns, depth)
+    w = jnp.asarray(normal(*shape, seed=1).astype(dtype))
+    updates = lambda w: 1 - w, lambda w: w.at[3].set(7)
+    for update in (None, *updates):
+        w = jax.jit(update, donate_argnums=0)(w) if update else w
+        wanted = np.asarray(multiply(x, w))[:rows]
+        for _ in range(3):
+            assert_same_bits(multiply(x[:rows], w), wanted)
+
+
+@pytest.mark.parametrize("width", [24, 200])
+def test_an_inner_loop_sees_the_weights_that_the_outer_one_changes(width):
+    def outer(_, state):
+        x, w = state
+        return lax.fori_loop(0, 3, lambda _, x: jnp.tanh(x @ w), x), 0.25 - w
+
+    state = wanted = normal(4, width), normal(width, width, seed=1)
+    for _ in range(4):
+        wanted = jax.jit(outer)(0, jax.device_get(wanted))
+    assert_same_bits(lax.fori_loop(0, 4, outer, state)[0], wanted[0])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("form", ["ik,k->i", "ki,k->i", "bik,bk->bi", "bki,bk->bi", "bk,bk->b"])
+@pytest.mark.parametrize(("rows", "depth"), [(70, 25), (9, 300), (35, 2100), (4500, 130)])
+def test_a_matrix_times_a_vector_has_the_bits_of_a_sum(rows, depth, form, dtype):
+    sizes, sides = {"b": 9, "i": rows, "k": depth}, form.partition("-")[0].split(",")
+    a, b = (normal(*[sizes[k] for k in own], seed=len(own)).astype(dtype) for own in sides)
+
+    def by_sum(a, b):
+        spread = b.reshape([sizes[k] if k in sides[1] else 1 for k in sides[0]])
+        return (a.astype("float32") * spread.astype("float32")).sum(sides[0].index("k"))
+
+    by_dot = jax.jit(lambda a, b: jnp.einsum(form, a, b, preferred_element_type=jnp.float32))
+    assert_same_bits(by_dot(a, b), jax.jit(by_sum)(a, b))
+
+
 @pytest.mark.parametrize("types", ["int8 int8", "uint8 int8", "int16 int16", "uint8 uint8"])
 @pytest.mark.parametrize("form", ["ik,kj->ij", "ki,jk->ij"])
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(16, 1201, 70), (40, 33, 17), (50, 256, 4)])
@@ -95,6 +145,30 @@ def test_products_of_narrow_integers_are_exact(rows, depth, columns, form, types
     a[0], b[0] = np.iinfo(a.dtype).min, np.iinfo(b.dtype).min
     got = jnp.einsum(form, a, b, preferred_element_type=jnp.int32)
     np.testing.assert_array_equal(got, np.einsum(form, a, b, dtype=np.int64).astype(np.int32))
+
+
+@pytest.mark.parametrize("how", ["add", "multiply", "max", "min"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int16", "uint8"])
+@pytest.mark.parametrize("planes", [3, 21, 70])
+def test_a_scatter_into_columns_has_the_bits_of_one_into_rows(planes, dtype, how):
+    places = np.random.default_rng(0).integers(-2, 12, 700)
+    x, updates = (np.abs(1 + normal(planes, n) / 9) * 2 for n in (10, 700))
+    if "float" in dtype:
+        updates /= 2
+        updates[0, 5], updates[1, :9], x[2, 0] = np.nan, -0.0, 1e-40
+    x, updates = x.astype(dtype), updates.astype(dtype)
+    by_columns = getattr(jnp.asarray(x).at[:, places], how)(updates)
+    twice = np.concatenate([x.T, x.T], 1), np.concatenate([updates.T, updates.T], 1)
+    by_rows = getattr(jnp.asarray(twice[0]).at[places], how)(twice[1])[:, :planes].T
+    assert np.asarray(by_columns).tobytes() == np.asarray(by_rows).tobytes()
+
+
+@pytest.mark.parametrize("find", ["argmax", "argmin"])
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_the_first_extreme_of_a_short_outer_axis_wins(find, dtype):
+    x = np.abs(normal(3, 5, 40)).round().astype(dtype)
+    x[0, 2:4, :9] = np.nan if dtype == "float32" else 0
+    np.testing.assert_array_equal(getattr(jnp, find)(x, 1), getattr(np, find)(x, 1))
 
 
 @pytest.mark.parametrize("rows", [1, 8, 19])

@@ -12,6 +12,14 @@ using ::testing::HasSubstr;
 
 Type Matrix() { return {ElementType::kF32, {256, 256}}; }
 
+int64_t PositionsInLoops(const plan::Plan& plan) {
+  int64_t count = 0;
+  for (const plan::Step& step : plan.main.steps) {
+    if (const auto* loop = std::get_if<plan::Loop>(&step.action)) count += loop->loop.count;
+  }
+  return count;
+}
+
 TEST(Plan, ElementwiseOpsAndTheirSumAreOneLoop) {
   const plan::Plan plan =
       CompileToPlan(BuildModule({Matrix()}, [](Builder& builder, const Values& arguments) {
@@ -53,15 +61,6 @@ TEST(Plan, AProductAndItsSoftmaxFillOneArray) {
   EXPECT_EQ(plan.main.steps[0].results.size(), 1) << ToString(plan);
 }
 
-TEST(Plan, SmallIndependentProductsRunSideBySide) {
-  const Type small = {ElementType::kF32, {64, 64}};
-  const plan::Plan plan =
-      CompileToPlan(BuildModule({small, small}, [](Builder& builder, const Values& x) {
-        return Values{Product(builder, x[0], x[1]), Product(builder, x[1], x[0])};
-      }));
-  EXPECT_THAT(ToString(plan), HasSubstr("= together("));
-}
-
 TEST(Plan, ALoopUpdatesItsCacheInPlace) {
   const std::vector<Type> state = {{ElementType::kS32, {}}, Matrix()};
   const plan::Plan plan =
@@ -83,7 +82,7 @@ TEST(Plan, ALoopUpdatesItsCacheInPlace) {
   EXPECT_EQ(std::ranges::count_if(loop.cells, is_cache), 1) << ToString(plan);
 }
 
-TEST(Plan, ShortRollsShareOneCopy) {
+TEST(Plan, RollsAreReadWhereTheyLie) {
   const plan::Plan plan =
       CompileToPlan(BuildModule({Matrix()}, [](Builder& builder, const Values& x) {
         const auto roll = [&](int64_t dimension, int64_t cut) {
@@ -94,10 +93,36 @@ TEST(Plan, ShortRollsShareOneCopy) {
         };
         return Values{roll(0, 1) + roll(0, 255) + roll(1, 1) + roll(1, 255)};
       }));
-  const auto allocates = [](const plan::Step& step) {
-    return std::holds_alternative<plan::Allocate>(step.action);
+  EXPECT_EQ(PositionsInLoops(plan), Matrix().count()) << ToString(plan);
+}
+
+TEST(Plan, InterleavedArraysAreNeverPadded) {
+  const Type half = {ElementType::kF32, {4096}};
+  const plan::Plan plan =
+      CompileToPlan(BuildModule({half, half}, [](Builder& builder, const Values& x) {
+        Value* zero = builder.Full({}, 0);
+        return Values{Term(builder, builder.Pad(x[0], zero, {0}, {1}, {1})) +
+                      builder.Pad(x[1], zero, {1}, {0}, {1})};
+      }));
+  EXPECT_EQ(PositionsInLoops(plan), 2 * half.count()) << ToString(plan);
+}
+
+TEST(Plan, EachShapeOfProductHasItsKernel) {
+  const auto plan_of = [](int64_t rows, int64_t depth, int64_t columns) {
+    const std::vector<Type> types = {{ElementType::kF32, {rows, depth}},
+                                     {ElementType::kF32, {depth, columns}}};
+    return ToString(CompileToPlan(BuildModule(types, [](Builder& builder, const Values& x) {
+      return Values{Product(builder, x[0], x[1])};
+    })));
   };
-  EXPECT_EQ(std::ranges::count_if(plan.main.steps, allocates), 1) << ToString(plan);
+  EXPECT_THAT(plan_of(4, 4, 4), ::testing::Not(HasSubstr("matmul")));
+  EXPECT_THAT(plan_of(512, 512, 1), HasSubstr(" matvec_rows "));
+  EXPECT_THAT(plan_of(1, 512, 512), HasSubstr(" matvec_columns "));
+  EXPECT_THAT(plan_of(5000, 8, 8), HasSubstr(" direct "));
+  EXPECT_THAT(plan_of(8, 8, 5000), HasSubstr(" direct_wide "));
+  EXPECT_THAT(plan_of(40, 5000, 40), HasSubstr(" pieces "));
+  EXPECT_THAT(plan_of(512, 512, 512), HasSubstr(" tiled "));
+  EXPECT_THAT(plan_of(16, 512, 512), HasSubstr(" kept_weights "));
 }
 
 TEST(Plan, APieceOfAConcatenationIsReadWhereItLies) {

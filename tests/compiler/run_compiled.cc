@@ -1,7 +1,6 @@
 #include "tests/compiler/run_compiled.h"
 
 #include "compiler/compile.h"
-#include "compiler/host/side_by_side.h"
 #include "compiler/host/strips.h"
 #include "ir/verifier.h"
 #include "plan/verify_plan.h"
@@ -40,7 +39,6 @@ std::vector<Literal> RunCompiled(const Module& module, const std::vector<Literal
   if (merges_small_steps) {
     CutIntoStrips(
         plan, {.least_bytes = 1, .best_strip_bytes = 16, .least_count = 2, .least_matmul_rows = 1});
-    RunSideBySide(plan, 0);
     plan::Verify(plan, plan::Releases::kPlaced);
   }
   const auto done = std::make_shared<Event>();

@@ -15,7 +15,7 @@ Module BuildModule(const std::vector<Type>& parameters,
 plan::Plan CompileToPlan(const Module& module);
 
 // With `donate`, the launch holds the only references to its arguments. Without, it must leave them
-// as they were, or this throws. With `merges_small_steps`, strips and side-by-side steps are made
+// as they were, or this throws. With `merges_small_steps`, strips are made
 // however small the arrays.
 std::vector<Literal> RunCompiled(const Module& module, const std::vector<Literal>& arguments,
                                  bool donate, Tiering tiering = Tiering::kNever,

@@ -70,16 +70,5 @@ TEST(VerifyPlan, FindsAnOverwrittenOperandThatIsStillNeeded) {
               HasSubstr("may overwrite the live slot 0"));
 }
 
-TEST(VerifyPlan, FindsDependentStepsSideBySide) {
-  const auto merge = [](Steps& steps) {
-    plan::Step both(plan::Together{}, {0}, {steps[0].results[0], steps[1].results[0]}, nullptr);
-    for (const int i : {0, 1})
-      std::get<plan::Together>(both.action).steps.push_back(std::move(steps[i]));
-    steps[1] = std::move(both);
-    steps.erase(steps.begin());
-  };
-  EXPECT_THAT(FaultAfter(merge), HasSubstr("runs beside the one that writes"));
-}
-
 }  // namespace
 }  // namespace softtpu::testing

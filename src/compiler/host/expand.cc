@@ -52,7 +52,6 @@ std::optional<Values> ExpandOp(Builder& builder, Op& op) {
     return empty;
   }
   switch (op.kind) {
-    case kDot: return expand::Dot(builder, op);
     case kConvolution: return expand::Convolution(builder, op);
     case kReduce: return expand::Reduce(builder, op);
     case kReduceWindow: return expand::ReduceWindow(builder, op);
@@ -117,9 +116,6 @@ std::optional<Values> ExpandOp(Builder& builder, Op& op) {
       const Type counter = type.With(expand::OffsetType({type.element, {type.dims[dimension]}}));
       return Values{builder.Convert(builder.Iota(counter, dimension), type.element)};
     }
-    case kAdd:
-      if (auto interleaved = expand::Interleave(builder, op)) return interleaved;
-      [[fallthrough]];
     default:
       return IsElementwise(op) && !RunsInLanes(op) ? expand::ComplexElementwise(builder, op)
                                                    : std::nullopt;
@@ -128,7 +124,20 @@ std::optional<Values> ExpandOp(Builder& builder, Op& op) {
 
 }  // namespace
 
-void ExpandForHost(Module& module) { Rewrite(module, ExpandOp); }
+void ExpandForHost(Module& module) {
+  std::unordered_map<const Value*, int> fusible_in;  // a scope
+  Rewrite(module, [&](Builder& builder, Op& op) {
+    const auto is_fusible = [&](const Value* value) {
+      const auto found = fusible_in.find(value);
+      return found != fusible_in.end() && found->second == builder.scope();
+    };
+    if (RunsInLanes(op) || op.kind == kView || op.kind == kBroadcast || op.kind == kTranspose ||
+        (op.kind == kReshape && is_fusible(op.operands[0])))
+      fusible_in[op.result()] = builder.scope();
+    return op.kind == kDot && !ComputesNothing(op) ? expand::Dot(builder, op, is_fusible)
+                                                   : ExpandOp(builder, op);
+  });
+}
 
 Value* expand::View(Builder& builder, Value* x, const Dims& sizes, const Dims& strides,
                     int64_t offset) {

@@ -17,9 +17,11 @@ namespace expand {
 using Expansion = std::optional<Values>(Builder& builder, Op& op);
 
 Expansion ComplexElementwise;
-Expansion Dot, Convolution, RaggedDot;
+Expansion Convolution, RaggedDot;
+// `is_fusible` says whether a loop could compute or gather a value as it goes.
+std::optional<Values> Dot(Builder& builder, Op& op, FunctionRef<bool(const Value*)> is_fusible);
 Expansion Reduce, ReduceWindow, SelectAndScatter;
-Expansion Gather, Scatter, DynamicIndices, Pad, Concatenate, Slice, Interleave, Bitcast;
+Expansion Gather, Scatter, DynamicIndices, Pad, Concatenate, Slice, Bitcast;
 Expansion Sort, TopK, ApproxTopK;
 Expansion RngBitGenerator, Rng;
 Expansion Fft, Cholesky, TriangularSolve, Factorisation;

@@ -12,14 +12,6 @@
 namespace softtpu::expand {
 namespace {
 
-// Below this many multiplications, packing a matrix costs more than multiplying it.
-constexpr int64_t kTinyProduct = 256;
-
-// Rows shorter than this fill little of a vector. The matmul kernel does better with a long batch
-// of them.
-constexpr int64_t kShortRow = 16;
-constexpr int64_t kLongBatch = 64;
-
 Value* Rounded(Builder& builder, const Op& dot, Value* x) {
   const bool rounds = x->element() == ElementType::kF32 && SumType(dot) == ElementType::kF32 &&
                       PrecisionOf(dot) == Precision::kDefault;
@@ -76,22 +68,15 @@ Value* MultiplyAndSum(Builder& builder, const Op& dot) {
   return builder.Transpose(sum, order);
 }
 
-std::optional<Values> Dot(Builder& builder, Op& op) {
+std::optional<Values> Dot(Builder& builder, Op& op, FunctionRef<bool(const Value*)> is_fusible) {
   if (Value* simpler = SimplifyProduct(builder, op)) return Values{simpler};
-  const DotSide left(op, 0);
-  const DotSide right(op, 1);
-  const int64_t rows = left.Size(left.free);
-  const int64_t columns = right.Size(right.free);
-  const int64_t depth = left.Size(left.contracted);
-  if (depth == 1) return Values{OuterProduct(builder, op)};
-  const bool has_short_rows =
-      columns > 1 || depth < kShortRow || op.operands[0]->element() == ElementType::kS8;
-  if (op.result()->element() == ElementType::kF32 && left.Size(left.batch) >= kLongBatch &&
-      rows > 1 && has_short_rows)
+  const MatrixProduct product = DenseProduct(op);
+  const bool fuses = (product.rows() >= product.columns() && is_fusible(op.operands[0])) ||
+                     (product.rows() <= product.columns() && is_fusible(op.operands[1]));
+  if (ChooseProductKernel(product, fuses ? ProductContext::kFusible : ProductContext::kPlain) !=
+      ProductKernel::kLanes)
     return std::nullopt;
-  const bool thin = std::min(rows, columns) == 1 || rows * columns <= kTinyProduct / depth;
-  if (thin || BitsOf(op.result()->element()) == 64) return Values{MultiplyAndSum(builder, op)};
-  return std::nullopt;
+  return Values{product.depth() == 1 ? OuterProduct(builder, op) : MultiplyAndSum(builder, op)};
 }
 
 // Visits the groups in tiles of rows. The work is that of one dense product, plus a tile for each

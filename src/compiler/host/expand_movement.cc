@@ -67,43 +67,6 @@ std::optional<Values> Slice(Builder& builder, Op& op) {
   return std::nullopt;
 }
 
-// An associative scan interleaves two arrays by adding them, each with zeros between its elements.
-std::optional<Values> Interleave(Builder& builder, Op& op) {
-  const Op* even = DefinedBy(op.operands[0], OpKind::kPad);
-  const Op* odd = DefinedBy(op.operands[1], OpKind::kPad);
-  if (even == nullptr || odd == nullptr) return std::nullopt;
-  const Dims& dims = op.result()->dims();
-  const int64_t dimension = IndexOf(odd->Ints(Attr::kEdgePaddingLow), 1);
-  if (dimension < 0) return std::nullopt;
-  const auto has_every_other = [&](const Op& pad, int64_t first) {
-    Dims low(dims.size());
-    Dims interior(dims.size());
-    Dims sizes = dims;
-    low[dimension] = first;
-    interior[dimension] = 1;
-    sizes[dimension] = CeilDivide(dims[dimension] - first, 2);
-    return SplatOf(pad.operands[1]) != nullptr && pad.operands[0]->dims() == sizes &&
-           pad.Ints(Attr::kEdgePaddingLow) == low && pad.Ints(Attr::kInteriorPadding) == interior;
-  };
-  if (!has_every_other(*even, 0) || !has_every_other(*odd, 1)) return std::nullopt;
-  // Adding the filler is still needed: it changes a negative zero.
-  const auto with_filler = [&](const Op& own, const Op& other) {
-    return builder.Binary(OpKind::kAdd, own.operands[0],
-                          builder.Broadcast(other.operands[1], own.operands[0]->dims()));
-  };
-  Value* evens = with_filler(*even, *odd);
-  const int64_t pairs = dims[dimension] / 2;
-  Dims apart = odd->operands[0]->dims();
-  Dims paired = apart;
-  apart.insert(apart.begin() + dimension + 1, 1);
-  paired[dimension] *= 2;
-  Values pieces = {builder.Reshape(builder.SliceAlong(evens, dimension, 0, pairs), apart),
-                   builder.Reshape(with_filler(*odd, *even), apart)};
-  pieces = {builder.Reshape(builder.Concatenate(pieces, dimension + 1), paired),
-            builder.SliceAlong(evens, dimension, pairs, dims[dimension] % 2)};
-  return Values{builder.Concatenate(pieces, dimension)};
-}
-
 // Between widths, whole bytes are only read differently. Narrower elements, which the host keeps
 // one to a byte, are packed by shifts, the first one lowest.
 std::optional<Values> Bitcast(Builder& builder, Op& op) {

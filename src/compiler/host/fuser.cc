@@ -1,6 +1,7 @@
 #include "compiler/host/fuser.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/host/loop_writer.h"
 #include "compiler/passes/dead_code.h"
@@ -48,10 +49,21 @@ Fuser::Fuser(PlanWriter& writer, const Module& module)
   const std::vector<int> uses = CountUses(module);
   for (size_t id = 0; id < uses.size(); ++id)
     states_[id].uses = states_[id].uses_in_memory = uses[id];
-  Walk(module.main, [&](const Op& op) {
-    if (!JoinsGroups(op)) return;
-    for (const Value* operand : op.operands) --StateOf(operand).uses_in_memory;
-  });
+  std::vector<const Op*> ops;
+  Walk(module.main, [&](const Op& op) { ops.push_back(&op); });
+  std::vector<int> other_uses = uses;
+  for (const Op* op : ops | std::views::reverse) {
+    using enum OpKind;
+    for (const Value* result : op->results)
+      StateOf(result).needs_memory = other_uses[result->id] > 0;
+    const bool takes_masks =
+        op->kind == kSlice || op->kind == kPad || op->kind == kConcatenate ||
+        (op->kind == kReshape ? !StateOf(op->result()).needs_memory : RunsInLanes(*op));
+    for (const Value* operand : op->operands) {
+      StateOf(operand).uses_in_memory -= JoinsGroups(*op) ? 1 : 0;
+      other_uses[operand->id] -= takes_masks ? 1 : 0;
+    }
+  }
 }
 
 Fuser::Group* Fuser::OpenGroup(Group* group) {
@@ -69,6 +81,7 @@ void Fuser::Define(const Value* value, View view) {
     UsersOf(view.address.slot).views.push_back(value);
   State& state = StateOf(value);
   state.view = std::move(view);
+  state.pieces = nullptr;
   state.depth = scopes_.size();
 }
 
@@ -77,8 +90,55 @@ void Fuser::Used(const Value* value) {
   --StateOf(value).uses_in_memory;
 }
 
+std::vector<plan::Slot> Fuser::SlotsUnder(const Value* value) const {
+  const State& state = states_[value->id];
+  std::vector<plan::Slot> slots;
+  if (state.view) slots.push_back(state.view->address.slot);
+  for (size_t i = 0; state.pieces && i < state.pieces->size(); ++i)
+    slots.push_back((*state.pieces)[i].view.address.slot);
+  std::erase(slots, plan::kNoSlot);
+  return slots;
+}
+
+std::vector<const Value*> Fuser::InputsOf(const Group& group) {
+  std::vector<const Value*> inputs;
+  for (const Op* op : group.ops)
+    inputs.insert(inputs.end(), op->operands.begin(), op->operands.end());
+  for (const auto& [value, destination] : group.stores) inputs.push_back(value);
+  return inputs;
+}
+
+std::vector<View> Fuser::PortsOf(const Group& group) const {
+  std::vector<View> views;
+  for (const Value* input : InputsOf(group)) {
+    if (const auto& view = states_[input->id].view) views.push_back(*view);
+  }
+  for (const auto& [value, destination] : group.stores) views.push_back(destination);
+  return views;
+}
+
+View Fuser::AsWalked(const Value* value, const View& view) const {
+  return writer_.Turns(value->type) ? ByColumns(view, writer_.batch).value_or(view) : view;
+}
+
+// Each term of the rows is a dense array of its own.
+void Fuser::FoldTurnedRows(const Op& fold) {
+  const Dims sizes = {fold.result()->type.count() / writer_.batch, fold.Ints(Attr::kDimensions)[1],
+                      writer_.batch};
+  const View all = View::Dense(SlotOf(fold.operands[0], Order::kAsKept), fold.operands[0]->type);
+  std::vector<View> terms;
+  for (int64_t i = 0; i < sizes[1]; ++i)
+    terms.push_back(Restrict(all, sizes, {{0, sizes[0]}, {i, 1}, {0, sizes[2]}}).value());
+  LoopWriter loop(writer_, sizes[0] * sizes[2]);
+  loop.ComputeFromTerms(fold, terms);
+  Define(fold.result(), ByColumns(loop.Store(fold.result()), sizes[0]).value());
+  loop.Finish(&fold);
+}
+
 void Fuser::Add(const Op& op) {
-  Join(op);
+  const bool folds_turned_rows = op.kind == OpKind::kFold && writer_.Turns(op.operands[0]->type) &&
+                                 FoldsInHalves(op) && FoldsWhenTurned(op, writer_.batch);
+  folds_turned_rows ? FoldTurnedRows(op) : Join(op);
   for (const Value* operand : op.operands)
     JoinsGroups(op) ? void(--StateOf(operand).uses) : Used(operand);
 }
@@ -86,8 +146,10 @@ void Fuser::Add(const Op& op) {
 // Afterwards the value is in an open group's lanes, or has a view that a loop reads well.
 void Fuser::MakeLoadable(const Value* value) {
   State& state = StateOf(value);
+  if (Group* writer = OpenGroup(state.writer)) Close(*writer);
+  if (state.pieces) return;
   if (state.view) {
-    if (IsTransposed(*state.view) && state.depth == scopes_.size())
+    if (IsTransposed(AsWalked(value, *state.view)) && state.depth == scopes_.size())
       Define(value, Copy(value, *state.view));
   } else if (state.group == nullptr) {
     Join(*value->op);
@@ -104,6 +166,7 @@ Fuser::Group* Fuser::Merge(Group* into, Group* other, const Op* fold) {
     return nullptr;
   if (into->ops.size() < other->ops.size()) std::swap(into, other);
   into->ops.insert(into->ops.end(), other->ops.begin(), other->ops.end());
+  into->stores.insert(into->stores.end(), other->stores.begin(), other->stores.end());
   if (into->fold == nullptr) into->fold = other->fold;
   other->merged_into = into;
   return into;
@@ -130,12 +193,13 @@ void Fuser::Join(const Op& op) {
   };
   for (const Value* operand : op.operands) {
     const State& state = StateOf(operand);
-    if (state.view && writer_.IsWhole(*state.view) && state.depth == scopes_.size())
+    if (state.view && writer_.IsWhole(AsWalked(operand, *state.view)) &&
+        state.depth == scopes_.size())
       try_sharing(state.reader);
   }
   if (count <= kSmallCount) try_sharing(scopes_.back().small_groups[count]);
   if (group == nullptr)
-    group = &groups_.emplace_back(Group{.count = count, .depth = scopes_.size()});
+    group = &groups_.emplace_back(Group{.shape = &op.operands[0]->type, .depth = scopes_.size()});
   if (count <= kSmallCount) scopes_.back().small_groups[count] = group;
 
   group->ops.push_back(&op);
@@ -145,9 +209,10 @@ void Fuser::Join(const Op& op) {
   for (const Value* operand : op.operands) {
     State& state = StateOf(operand);
     --state.pins;
-    if (!state.view || state.view->source != View::Source::kMemory) continue;
-    if (state.depth == scopes_.size()) state.reader = group;
-    UsersOf(state.view->address.slot).groups.push_back(group);
+    for (const plan::Slot slot : SlotsUnder(operand)) {
+      if (state.depth == scopes_.size()) state.reader = group;
+      UsersOf(slot).groups.push_back(group);
+    }
   }
 }
 
@@ -182,9 +247,27 @@ bool Fuser::IsCheapToRecompute(const Op& op, const Group& group,
 
 void Fuser::Close(Group& group) {
   group.open = false;
+  Dims sizes;
+  const std::vector<Mask> cells = CellsOf(group, sizes);
+  const auto can_turn = [&](const View& view) {
+    return ByColumns(view, writer_.batch).has_value();
+  };
+  const bool turns = cells.empty() && writer_.Turns(*group.shape) &&
+                     (group.fold == nullptr || (FoldsWhenTurned(*group.fold, writer_.batch) &&
+                                                !FoldsInHalves(*group.fold))) &&
+                     std::ranges::all_of(PortsOf(group), can_turn);
+  const int64_t batch = turns ? writer_.batch : 1;
+  const auto walked = [&](const View& view) {
+    return turns ? ByColumns(view, batch).value() : view;
+  };
+  const auto define = [&](const Value* value, const View& view) {
+    Define(value, turns ? ByColumns(view, value->type.count() / batch).value() : view);
+  };
   LoopWriter loop(writer_, group.count);
   const auto load = [&](const Value* value) {
-    if (!loop.Has(value)) loop.Load(value, StateOf(value).view.value());
+    const State& state = StateOf(value);
+    if (!loop.Has(value))
+      loop.Load(value, state.pieces ? View() : walked(state.view.value()), state.pieces);
   };
   std::vector<const Value*> stored;
   for (const Op* op : group.ops) {
@@ -193,7 +276,7 @@ void Fuser::Close(Group& group) {
     State& state = StateOf(result);
     state.group = nullptr;
     if (op->kind == OpKind::kFold) {
-      Define(result, loop.Fold(*op));
+      define(result, loop.Fold(*op, batch));
       continue;
     }
     loop.Compute(*op);
@@ -201,19 +284,21 @@ void Fuser::Close(Group& group) {
         state.pins == 0 && state.uses_in_memory <= 0 && group.count >= kLeastWorthRecomputing;
     if ((state.uses > 0 || state.pins > 0) &&
         !(may_wait && IsCheapToRecompute(*op, group, stored))) {
-      Define(result, loop.Store(result));
+      define(result, loop.Store(result));
       stored.push_back(result);
     }
   }
   for (const auto& [value, destination] : group.stores) {
     load(value);
-    loop.StoreInto(value, destination);
+    loop.StoreInto(value, walked(destination));
   }
-  loop.Finish(group.ops.empty() ? nullptr : group.ops.back());
+  loop.Finish(group.ops.empty() ? nullptr : group.ops.back(), cells, sizes);
 }
 
 View Fuser::ViewOf(const Value* value) {
   State& state = StateOf(value);
+  if (state.pieces) Unmask(value);
+  if (Group* writer = OpenGroup(state.writer)) Close(*writer);
   if (!state.view) {
     ++state.pins;
     if (state.group == nullptr) Join(*value->op);
@@ -223,33 +308,37 @@ View Fuser::ViewOf(const Value* value) {
   return state.view.value();
 }
 
-View Fuser::Copy(const Value* value, const View& view) {
-  if (value->type.bytes() > 0 && !IsTransposed(view)) {
+View Fuser::Copy(const Value* value, const View& view, Order order) {
+  const bool turns = order == Order::kAsKept && writer_.Turns(value->type);
+  const std::optional<View> walked = turns ? ByColumns(view, writer_.batch) : view;
+  if (!walked) return Copy(value, Copy(value, view, Order::kDense));
+  plan::Slot slot = plan::kNoSlot;
+  if (value->type.bytes() > 0 && !IsTransposed(*walked)) {
     LoopWriter loop(writer_, value->type.count());
-    loop.Load(value, view);
-    View copy = loop.Store(value);
+    loop.Load(value, *walked);
+    slot = loop.Store(value).address.slot;
     loop.Finish(value->op);
-    return copy;
+  } else {
+    const plan::Result result = writer_.NewResult(value->type);
+    std::vector<plan::Slot> reads;
+    AddReads(view.address, reads);
+    plan::Action action = result.bytes == 0 ? plan::Action(plan::Allocate{})
+                                            : plan::Transpose{view.address, walked->axes};
+    writer_.Append({std::move(action), reads, {result}, value->op},
+                   static_cast<double>(result.bytes));
+    slot = result.slot;
   }
-  const plan::Result result = writer_.NewResult(value->type);
-  std::vector<plan::Slot> reads;
-  AddReads(view.address, reads);
-  writer_.Append({result.bytes == 0 ? plan::Action(plan::Allocate{})
-                                    : plan::Transpose{view.address, view.axes},
-                  reads,
-                  {result},
-                  value->op},
-                 static_cast<double>(result.bytes));
-  return View::Dense(result.slot, value->type);
+  return turns ? writer_.KeptIn(slot, value->type) : View::Dense(slot, value->type);
 }
 
-plan::Slot Fuser::SlotOf(const Value* value) {
+plan::Slot Fuser::SlotOf(const Value* value, Order order) {
   const View view = ViewOf(value);
-  if (writer_.IsWhole(view)) return view.address.slot;
-  if (view.source == View::Source::kConstant && value->type.count() == 1) {
+  const bool turns = order == Order::kAsKept && writer_.Turns(value->type);
+  const std::optional<View> walked = turns ? ByColumns(view, writer_.batch) : view;
+  if (walked && writer_.IsWhole(*walked)) return view.address.slot;
+  if (view.source == View::Source::kConstant && value->type.count() == 1)
     return writer_.NewConstant(Literal::FromBits(value->element(), view.bits));
-  }
-  const View copy = Copy(value, view);
+  const View copy = Copy(value, view, order);
   // A copy made inside a loop or a branch does not exist outside it, and a broadcast is better read
   // from its source.
   const bool repeats =
@@ -258,30 +347,36 @@ plan::Slot Fuser::SlotOf(const Value* value) {
   return copy.address.slot;
 }
 
-std::vector<plan::Slot> Fuser::SlotsOf(std::span<Value* const> values) {
+std::vector<plan::Slot> Fuser::SlotsOf(std::span<Value* const> values, Order order) {
   std::vector<plan::Slot> slots;
   for (const Value* value : values) ++StateOf(value).pins;
-  for (const Value* value : values) slots.push_back(SlotOf(value));
+  for (const Value* value : values) slots.push_back(SlotOf(value, order));
   for (const Value* value : values) --StateOf(value).pins;
   return slots;
 }
 
-void Fuser::StoreInto(const std::vector<std::pair<const Value*, View>>& stores) {
+void Fuser::StoreInto(const Value* result,
+                      const std::vector<std::pair<const Value*, View>>& stores) {
   for (const auto& [value, destination] : stores) ++StateOf(value).pins;
   for (const auto& [value, destination] : stores) MakeLoadable(value);
-  std::vector<Group*> groups;
-  for (const auto& store : stores) {
-    State& state = StateOf(store.first);
-    Group* group = OpenGroup(state.group);
-    if (group == nullptr) group = &groups_.emplace_back(Group{.count = store.first->type.count()});
-    group->stores.push_back(store);
-    groups.push_back(group);
-    --state.pins;
-    Used(store.first);
+  Group* group = nullptr;
+  for (const auto& [value, destination] : stores) {
+    Group* own = OpenGroup(StateOf(value).group);
+    if (own == nullptr)
+      own = &groups_.emplace_back(Group{.shape = &value->type, .depth = scopes_.size()});
+    // Stores that fill each other's gaps are quicker together.
+    const bool has_gaps = destination.axes.back().stride > 1;
+    if (group != nullptr && group != own &&
+        (!has_gaps || group->count != own->count || Merge(group, own, nullptr) == nullptr))
+      Close(*group);
+    group = OpenGroup(own);
+    group->stores.emplace_back(value, destination);
+    for (const plan::Slot slot : SlotsUnder(value)) UsersOf(slot).groups.push_back(group);
+    --StateOf(value).pins;
+    Used(value);
   }
-  for (Group* group : groups) {
-    if (group->open) Close(*group);
-  }
+  if (!std::exchange(group->touched, true)) scopes_.back().touched.push_back(group);
+  StateOf(result).writer = group;
 }
 
 void Fuser::FinishReading(plan::Slot slot) {
@@ -293,11 +388,10 @@ void Fuser::FinishReading(plan::Slot slot) {
   }
   for (const Value* value : users.views) {
     const State& state = StateOf(value);
-    const View view = state.view.value();
-    if (state.uses > 0 && state.depth == scopes_.size() && view.address.slot == slot &&
-        value->type.bytes() < writer_.BytesIn(slot)) {
+    if (state.uses <= 0 || state.depth != scopes_.size()) continue;
+    const View view = ViewOf(value);
+    if (view.address.slot == slot && value->type.bytes() < writer_.BytesIn(slot))
       Define(value, Copy(value, view));
-    }
   }
 }
 
@@ -319,7 +413,7 @@ void Fuser::CloseHoardingGroups() {
         }
       }
     }
-    if (group->fold != nullptr || held.size() > filled) Close(*group);
+    if (group->fold != nullptr || !group->stores.empty() || held.size() > filled) Close(*group);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "compiler/host/masks.h"
 #include "compiler/host/plan_writer.h"
 
 namespace softtpu {
@@ -20,17 +21,24 @@ class Fuser {
   void Define(const Value* value, View view);
   // Takes an op that runs in lanes, a fold, or the reshape of a value that is not in memory yet.
   void Add(const Op& op);
+  // Takes a pad or a concatenation.
+  void AddPieces(const Op& op);
+  void DefinePieces(const Value* value, Pieces pieces);
   bool HasView(const Value* value) const { return states_[value->id].view.has_value(); }
+  // Null unless the value is a masked view.
+  const Pieces* PiecesOf(const Value* value) const { return states_[value->id].pieces.get(); }
 
   // Each of the next three computes what it has to.
   View ViewOf(const Value* value);
-  // A slot that holds exactly the value, densely.
-  plan::Slot SlotOf(const Value* value);
-  std::vector<plan::Slot> SlotsOf(std::span<Value* const> values);
+  // A slot that holds exactly the value, densely, or as PlanWriter::KeptIn has it.
+  enum class Order : uint8_t { kDense, kAsKept };
+  plan::Slot SlotOf(const Value* value, Order order = Order::kDense);
+  std::vector<plan::Slot> SlotsOf(std::span<Value* const> values, Order order = Order::kDense);
 
-  // Writes values into views of memory, straight from their loops. This counts as their use.
-  void StoreInto(const std::vector<std::pair<const Value*, View>>& stores);
-  // Call once for each use of a value, after the use is lowered, unless Add or StoreInto took it.
+  // Writes values into views of `result`, straight from their loops. This counts as their use. The
+  // last loop stays open until the result is read, so that it can take further stores.
+  void StoreInto(const Value* result, const std::vector<std::pair<const Value*, View>>& stores);
+  // Call once for each use of a value, after the use is lowered, unless it was added or stored.
   void Used(const Value* value);
 
   // Does now whatever has yet to read a part of the slot, so that it can be updated in place.
@@ -45,7 +53,8 @@ class Fuser {
 
  private:
   struct Group {
-    int64_t count = 0;
+    const Type* shape = nullptr;  // of one of its arrays
+    int64_t count = shape->count();
     size_t depth = 0;
     const Op* fold = nullptr;  // any one: all have the same sizes
     std::vector<const Op*> ops;
@@ -57,7 +66,10 @@ class Fuser {
 
   struct State {
     std::optional<View> view;
+    std::shared_ptr<const Pieces> pieces;  // in place of a view
+    bool needs_memory = false;             // for an op that cannot read masked views
     Group* group = nullptr;   // that will compute it; with no view either, it is to be recomputed
+    Group* writer = nullptr;  // that has yet to store a part of it
     Group* reader = nullptr;  // the last one that loaded it
     int uses = 0;             // that are still to come
     int uses_in_memory = 0;   // those of them by ops that cannot join a group
@@ -79,6 +91,18 @@ class Fuser {
   static Group* OpenGroup(Group* group);
   SlotUsers& UsersOf(plan::Slot slot);
 
+  // fuser_masks.cc
+  void Assemble(const Op& op);
+  void Unmask(const Value* value);
+  std::vector<Mask> CellsOf(const Group& group, Dims& sizes);
+
+  std::vector<plan::Slot> SlotsUnder(const Value* value) const;
+  static std::vector<const Value*> InputsOf(const Group& group);
+  // The views that the group's loop reads or stores into.
+  std::vector<View> PortsOf(const Group& group) const;
+  // The view as a loop over the value walks it.
+  View AsWalked(const Value* value, const View& view) const;
+  void FoldTurnedRows(const Op& fold);
   void Join(const Op& op);
   void MakeLoadable(const Value* value);
   Group* Merge(Group* into, Group* other, const Op* fold);
@@ -86,7 +110,7 @@ class Fuser {
   bool IsCheapToRecompute(const Op& op, const Group& group,
                           const std::vector<const Value*>& stored);
   bool IsLarge(const View& view, const Group& group) const;
-  View Copy(const Value* value, const View& view);
+  View Copy(const Value* value, const View& view, Order order = Order::kAsKept);
 
   PlanWriter& writer_;
   std::vector<State> states_;

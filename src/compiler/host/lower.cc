@@ -33,15 +33,17 @@ std::vector<Slot> Lowering::NewSlots(const Values& values) {
   return slots;
 }
 
-void Lowering::DefineAll(const Values& values, const std::vector<Slot>& slots) {
+void Lowering::DefineAll(const Values& values, const std::vector<Slot>& slots, Fuser::Order order) {
   for (size_t i = 0; i < values.size(); ++i)
-    fuser_.Define(values[i], View::Dense(slots[i], values[i]->type));
+    fuser_.Define(values[i], order == Fuser::Order::kAsKept
+                                 ? writer_.KeptIn(slots[i], values[i]->type)
+                                 : View::Dense(slots[i], values[i]->type));
 }
 
 std::vector<Slot> Lowering::LowerRegion(const Region& region, const std::vector<Slot>& arguments) {
-  DefineAll(region.arguments, arguments);
+  DefineAll(region.arguments, arguments, Fuser::Order::kAsKept);
   for (const Op* op : region.ops) LowerOp(*op);
-  std::vector<Slot> results = fuser_.SlotsOf(region.results);
+  std::vector<Slot> results = fuser_.SlotsOf(region.results, Fuser::Order::kAsKept);
   for (const Value* result : region.results) fuser_.Used(result);
   return results;
 }
@@ -53,8 +55,8 @@ void Lowering::LowerOp(const Op& op) {
   if (op.kind == kFold || reshapes_pending || RunsInLanes(op)) return fuser_.Add(op);
   switch (op.kind) {
     // These three tell the fuser themselves which operands they have used.
-    case kPad: return LowerPad(op);
-    case kConcatenate: return LowerConcatenate(op);
+    case kPad:
+    case kConcatenate: return fuser_.AddPieces(op);
     case kDynamicUpdateSlice: return LowerUpdate(op);
     case kConstant:
     case kIota:
@@ -81,7 +83,11 @@ void Lowering::LowerOp(const Op& op) {
 // Returns the slots that the op's regions read from outside.
 std::vector<Slot> Lowering::PrepareCaptures(const Op& op) {
   const Values captured = CapturedValues(op);
-  for (const Value* value : captured) fuser_.ViewOf(value);
+  for (const Value* value : captured) {
+    const bool is_dense = writer_.IsWhole(fuser_.ViewOf(value));
+    if (is_dense && op.kind == OpKind::kWhile && writer_.Turns(value->type))
+      fuser_.SlotOf(value, Fuser::Order::kAsKept);
+  }
   fuser_.CloseHoardingGroups();
   std::vector<Slot> reads;
   for (const Value* value : captured) AddReads(fuser_.ViewOf(value).address, reads);
@@ -115,9 +121,11 @@ bool Lowering::LowerScalarLoop(const Op& op) {
 
 void Lowering::LowerWhile(const Op& op) {
   if (LowerScalarLoop(op)) return;
-  const std::vector<Slot> initial = fuser_.SlotsOf(op.operands);
+  const int64_t outer_batch = writer_.batch;
+  if (outer_batch == 0) writer_.batch = ChooseBatch(op);
+  const std::vector<Slot> initial = fuser_.SlotsOf(op.operands, Fuser::Order::kAsKept);
   std::vector<Slot> reads = PrepareCaptures(op);
-  for (const Slot packed : PackWeights(op)) reads.push_back(packed);
+  const Slot outer_first = std::exchange(first_slot_of_loop_, writer_.slot_count());
   plan::While loop = {.carried = NewSlots(op.results)};
   plan::Step start = MoveStep(initial, loop.carried);
   start.results = Unallocated(loop.carried);
@@ -126,7 +134,9 @@ void Lowering::LowerWhile(const Op& op) {
   loop.predicate = LowerNested(op.regions[0], loop.carried, loop.condition)[0];
   const std::vector<Slot> next = LowerNested(op.regions[1], loop.carried, loop.body);
   loop.body.steps.push_back(MoveStep(next, loop.carried));
-  DefineAll(op.results, loop.carried);
+  first_slot_of_loop_ = outer_first;
+  DefineAll(op.results, loop.carried, Fuser::Order::kAsKept);
+  writer_.batch = outer_batch;
   reads.insert(reads.end(), loop.carried.begin(), loop.carried.end());
   writer_.Append({std::move(loop), reads, {}, &op});
 }
@@ -140,7 +150,7 @@ void Lowering::LowerCase(const Op& op) {
     const std::vector<Slot> returned = LowerNested(op.regions[i], {}, choice.branches[i]);
     choice.branches[i].steps.push_back(MoveStep(returned, results));
   }
-  DefineAll(op.results, results);
+  DefineAll(op.results, results, Fuser::Order::kAsKept);
   writer_.Append({std::move(choice), reads, Unallocated(results), &op});
 }
 

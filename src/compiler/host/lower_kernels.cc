@@ -4,10 +4,9 @@
 
 #include "compiler/host/expand.h"
 #include "compiler/host/lowering.h"
+#include "compiler/host/products.h"
 #include "compiler/host/scalar_region.h"
 #include "compiler/passes/custom_calls.h"
-#include "compiler/passes/precision.h"
-#include "ir/contraction.h"
 
 namespace softtpu {
 namespace {
@@ -23,15 +22,6 @@ plan::Take WindowsOf(const Op& op, const Value* offsets) {
   return {axes_of(0, planes), axes_of(planes, std::ssize(op.Ints(Attr::kStrides))),
           offsets->type.count(), offsets->element() == ElementType::kS64,
           BytesOf(op.operands[0]->element())};
-}
-
-ElementType MultipliedAs(const Op& dot) {
-  const ElementType element = dot.result()->element();
-  if (element == ElementType::kS32 && dot.operands[0]->element() != element)
-    return ElementType::kS16;
-  return element == ElementType::kF32 && PrecisionOf(dot) == Precision::kDefault
-             ? ElementType::kBF16
-             : element;
 }
 
 std::optional<ScalarOp> PlainUpdate(const Op& put) {
@@ -52,56 +42,36 @@ double Elements(const Value* value) { return static_cast<double>(value->type.cou
 
 }  // namespace
 
-plan::Matmul::Operand Lowering::DescribeSide(const Op& dot, int index) {
-  const DotSide side(dot, index);
-  View view = fuser_.ViewOf(side.value);
-  auto by_dimension = SplitByDimension(view.axes, side.value->dims());
-  if (view.source != View::Source::kMemory || !by_dimension) {
-    view = View::Dense(fuser_.SlotOf(side.value), side.value->type);
-    by_dimension = SplitByDimension(view.axes, side.value->dims());
-  }
-  const std::vector<Axes>& axes = by_dimension.value();
-  return {view.address, JoinDimensions(axes, side.batch), JoinDimensions(axes, side.free),
-          JoinDimensions(axes, side.contracted)};
-}
-
-// With many rows, packing is little of a product's work. A large copy would leave the caches.
-std::vector<Slot> Lowering::PackWeights(const Op& loop) {
-  constexpr int64_t kMostRows = 256;
-  constexpr int64_t kMostBytes = 16 << 20;
-  std::vector<Slot> slots;
-  int64_t total = 0;
-  for (const Op* dot : loop.regions[1].ops) {
-    if (dot->kind != OpKind::kDot || !fuser_.HasView(dot->operands[1])) continue;
-    const DotSide left(*dot, 0);
-    const DotSide right(*dot, 1);
-    const int64_t bytes = plan::Pack::Bytes(right.Size(right.free), right.Size(right.contracted));
-    if (right.Size(right.batch) > 1 || left.Size(left.free) > kMostRows ||
-        total + bytes > kMostBytes)
-      continue;
-    total += bytes;
-    plan::Matmul::Operand packed = DescribeSide(*dot, 1);
-    std::vector<Slot> reads;
-    AddReads(packed.address, reads);
-    const plan::Result result = writer_.NewResult({ElementType::kU8, {bytes}});
-    writer_.Append({plan::Pack{packed, MultipliedAs(*dot)}, reads, {result}, dot});
-    packed.address = {slots.emplace_back(result.slot), 4};
-    packed.is_packed = true;
-    packed_[dot] = packed;
-  }
-  return slots;
-}
-
 void Lowering::LowerDot(const Op& op) {
-  plan::Matmul matmul = {DescribeSide(op, 0),
-                         packed_.contains(&op) ? packed_.at(&op) : DescribeSide(op, 1),
-                         MultipliedAs(op)};
+  plan::Matmul matmul = {expand::DenseProduct(op), {}, {}};
+  MatrixProduct& product = matmul.product;
+  const ProductKernel if_dense = ChooseProductKernel(product, ProductContext::kPlain);
+  const auto place = [&](int index, MatrixProduct::Side& side) {
+    const DotSide roles(op, index);
+    const View view = fuser_.ViewOf(roles.value);
+    const MatrixProduct::Side dense = side;
+    if (const auto by_dimension = SplitByDimension(view.axes, roles.value->dims())) {
+      side = expand::SideOf(roles, *by_dimension);
+      // A view must not change the order of the sums.
+      const auto [first, last] = std::minmax({ChooseProductKernel(product, {}), if_dense});
+      if (view.source == View::Source::kMemory &&
+          (first == last || first >= ProductKernel::kDirect))
+        return view.address;
+    }
+    side = dense;
+    return View::Dense(fuser_.SlotOf(roles.value), roles.value->type).address;
+  };
+  matmul.left = place(0, product.left);
+  matmul.right = place(1, product.right);
+  product.kernel = ChooseProductKernel(
+      product, matmul.right.slot < first_slot_of_loop_  ? ProductContext::kRightIsLoopInvariant
+               : writer_.IsParameter(matmul.right.slot) ? ProductContext::kRightIsArgument
+                                                        : ProductContext::kPlain);
   std::vector<Slot> reads;
-  AddReads(matmul.left.address, reads);
-  AddReads(matmul.right.address, reads);
+  AddReads(matmul.left, reads);
+  AddReads(matmul.right, reads);
   fuser_.CloseHoardingGroups();
-  const double work =
-      Elements(op.result()) * static_cast<double>(PositionCount(matmul.left.contracted));
+  const double work = Elements(op.result()) * static_cast<double>(product.depth());
   const plan::Result result = writer_.NewResult(op.result()->type);
   writer_.Append({std::move(matmul), reads, {result}, &op},
                  work / 2 + Elements(op.operands[0]) + Elements(op.operands[1]));

@@ -17,7 +17,8 @@ class Lowering {
  private:
   // lower.cc
   void LowerOp(const Op& op);
-  void DefineAll(const Values& values, const std::vector<plan::Slot>& slots);
+  void DefineAll(const Values& values, const std::vector<plan::Slot>& slots,
+                 Fuser::Order order = Fuser::Order::kDense);
   std::vector<plan::Slot> PrepareCaptures(const Op& op);
   std::vector<plan::Slot> LowerNested(const Region& region,
                                       const std::vector<plan::Slot>& arguments, plan::Block& block);
@@ -28,12 +29,10 @@ class Lowering {
   // lower_movement.cc
   void LowerSource(const Op& op);
   void LowerView(const Op& op);
-  void LowerPad(const Op& op);
-  void LowerConcatenate(const Op& op);
   void LowerUpdate(const Op& op);
-  std::vector<plan::Slot> IndexSlots(const Op& op, const Dims& sizes);
+  std::vector<plan::DynamicOffset> StartsOf(const Op& op, const Dims& sizes);
   // A slot with the value's elements that later steps may change.
-  plan::Slot Claim(const Value* value, const Op& op);
+  plan::Slot Claim(const Value* value, const Op& op, Fuser::Order order = Fuser::Order::kDense);
 
   // lower_collectives.cc
   void LowerCollective(const Op& op);
@@ -42,9 +41,6 @@ class Lowering {
   bool LowerPallas(const Op& op);
 
   // lower_kernels.cc
-  plan::Matmul::Operand DescribeSide(const Op& dot, int index);
-  // Returns the slots that it fills.
-  std::vector<plan::Slot> PackWeights(const Op& loop);
   void LowerDot(const Op& op);
   void LowerKernel(const Op& op);
   void LowerPut(const Op& op);
@@ -56,7 +52,7 @@ class Lowering {
   PlanWriter writer_;
   Fuser fuser_;
   std::map<const mosaic::Kernel*, plan::CallKernel> kernels_;
-  std::map<const Op*, plan::Matmul::Operand> packed_;  // by dot
+  plan::Slot first_slot_of_loop_ = 0;  // the earlier ones stay the same while it runs
 };
 
 }  // namespace softtpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "compiler/host/batch_layout.h"
 #include "compiler/host/view.h"
 #include "plan/plan.h"
 
@@ -29,6 +30,8 @@ class PlanWriter {
   }
 
   const Signature& signature() const { return plan_.source.signature; }
+  plan::Slot slot_count() const { return plan_.slot_count; }
+  bool IsParameter(plan::Slot slot) const { return slot < std::ssize(plan_.source.main.arguments); }
   int64_t BytesIn(plan::Slot slot) const { return bytes_[slot]; }
 
   // Whether the view is all of its slot, in order.
@@ -36,6 +39,13 @@ class PlanWriter {
     return view.source == View::Source::kMemory && IsDense(view.axes) &&
            view.address.dynamic.empty() &&
            view.axes[0].size * view.address.element_bytes == bytes_[view.address.slot];
+  }
+
+  // Whether an array is kept with the batch innermost, and its view in a slot that keeps it.
+  bool Turns(const Type& type) const { return batch > 0 && HasShortRows(type, batch); }
+  View KeptIn(plan::Slot slot, const Type& type) const {
+    const View dense = View::Dense(slot, type);
+    return Turns(type) ? ByColumns(dense, type.count() / batch).value() : dense;
   }
 
   // `work` is roughly the elements that the step touches.
@@ -50,6 +60,9 @@ class PlanWriter {
 
   // Later steps go to `block`. Returns the block that they went to before.
   plan::Block* Redirect(plan::Block* block) { return std::exchange(block_, block); }
+
+  // Of the loop that is being lowered, or 0. See batch_layout.h.
+  int64_t batch = 0;
 
  private:
   plan::Plan& plan_;

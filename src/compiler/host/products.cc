@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "compiler/passes/precision.h"
-#include "ir/contraction.h"
 #include "ir/term.h"
 
 namespace softtpu::expand {
@@ -60,19 +59,6 @@ bool FitsInHalves(const Value* x) {
   return BitsOf(x->element()) <= (IsSigned(x->element()) ? 16 : 8);
 }
 
-// Bytes are exact in bfloat16, and sums of their products in float32 up to 2^24. Small products
-// have a kernel only for floats.
-bool IsSmallProductOfBytes(const Op& op) {
-  constexpr int64_t kMostDepth = 256;
-  constexpr int64_t kMostColumns = 16;
-  if (op.kind != OpKind::kDot || SumType(op) != kS32 ||
-      std::max(BitsOf(op.operands[0]->element()), BitsOf(op.operands[1]->element())) > 8)
-    return false;
-  const DotSide right(op, 1);
-  const int64_t depth = right.Size(right.contracted);
-  return depth <= kMostDepth && std::min(depth, right.Size(right.free)) <= kMostColumns;
-}
-
 }  // namespace
 
 ElementType SumType(const Op& op) {
@@ -86,6 +72,23 @@ ElementType SumType(const Op& op) {
   return is_wide ? kS64 : kS32;
 }
 
+MatrixProduct::Side SideOf(const DotSide& roles, const std::vector<Axes>& by_dimension) {
+  return {JoinDimensions(by_dimension, roles.batch), JoinDimensions(by_dimension, roles.free),
+          JoinDimensions(by_dimension, roles.contracted), BytesOf(roles.value->element())};
+}
+
+MatrixProduct DenseProduct(const Op& dot) {
+  const auto side = [&](int index) {
+    const Type& type = dot.operands[index]->type;
+    return SideOf(DotSide(dot, index), SplitByDimension({{type.count(), 1}}, type.dims).value());
+  };
+  const ElementType sum = dot.result()->element();
+  Arithmetic arithmetic = dot.operands[0]->element() == kS32 ? Arithmetic::kS32 : Arithmetic::kS16;
+  if (sum == kF32)
+    arithmetic = PrecisionOf(dot) == Precision::kDefault ? Arithmetic::kBf16 : Arithmetic::kF32;
+  return {BitsOf(sum) == 64 ? Arithmetic::kWide : arithmetic, side(0), side(1)};
+}
+
 Value* SimplifyProduct(Builder& builder, const Op& op) {
   const Type& type = op.result()->type;
   Values operands = op.operands;
@@ -94,12 +97,6 @@ Value* SimplifyProduct(Builder& builder, const Op& op) {
   if (IsComplex(type.element) || IsComplex(operands[0]->element()) ||
       IsComplex(operands[1]->element())) {
     return ComplexProduct(builder, op);
-  }
-  if (IsSmallProductOfBytes(op)) {
-    for (Value*& x : operands) x = builder.Convert(x, x->element() == kS8 ? kS8 : kBF16);
-    return Repeat(builder, op, operands[0], operands[1], kF32, Precision::kDefault)
-        .As(kS32)
-        .As(type.element);
   }
   const ElementType sum = SumType(op);
   const bool takes_halves = sum == kS32 && std::ranges::all_of(operands, FitsInHalves);

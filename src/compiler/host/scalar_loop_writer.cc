@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "base/function_ref.h"
-#include "compiler/host/view.h"
+#include "compiler/host/loop_writer.h"
 #include "compiler/passes/elementwise.h"
 
 namespace softtpu {
@@ -287,45 +287,31 @@ class RegionWriter {
     }
   }
 
-  // In the order of the kernels: a row in 16 lanes, which are then halved, and a column downwards.
+  // As in the kernels, a column is folded downwards.
   void AddFold(const Op& op) {
     const auto fold = static_cast<ScalarOp>(op.Int(Attr::kScalarOp));
-    const Lane lane = LaneOf(op.result()->element());
     const int64_t length = op.Ints(Attr::kDimensions)[1];
     const int64_t inner = op.Ints(Attr::kDimensions)[2];
     const Nodes& terms = All(op.operands[0]);
     Define(op.result(), [&](int64_t at) {
-      Nodes sums(inner == 1 ? std::min<int64_t>(length, 16) : 1,
-                 lanes_.Constant(IdentityOf(fold, lane), lane));
-      for (int64_t i = 0; i < length; ++i) {
-        const Node term = terms[(at / inner * length + i) * inner + at % inner];
-        Node& sum = sums[i % sums.size()];
-        sum = inner > 1 && i == 0 ? term : lanes_.Compute(fold, lane, sum, term);
-      }
-      for (size_t half = 8; half > 0; half /= 2) {
-        for (size_t i = 0; i < half && i + half < sums.size(); ++i)
-          sums[i] = lanes_.Compute(fold, lane, sums[i], sums[i + half]);
-      }
-      return sums[0];
+      const auto first = std::span(terms).subspan(at / inner * length * inner + at % inner);
+      if (inner == 1) return FoldRow(lanes_, op, first.first(length));
+      Node sum = first[0];
+      for (int64_t i = 1; i < length; ++i)
+        sum = lanes_.Compute(fold, LaneOf(op.result()->element()), sum, first[i * inner]);
+      return sum;
     });
   }
 
   void AddPieces(const Op& op) {
     const Type& type = op.result()->type;
-    Nodes nodes(type.count(), op.kind == kPad ? All(op.operands[1])[0] : -1);
-    Dims starts = op.kind == kPad ? op.Ints(Attr::kEdgePaddingLow) : Dims(type.rank());
-    for (const Value* piece : op.kind == kPad ? Values{op.operands[0]} : op.operands) {
-      Dims strides = RowMajorStrides(type.dims);
-      int64_t offset = 0;
-      for (size_t i = 0; i < strides.size(); ++i) {
-        offset += starts[i] * strides[i];
-        if (op.kind == kPad) strides[i] *= op.Ints(Attr::kInteriorPadding)[i] + 1;
-      }
-      const Axes axes = MakeAxes(piece->dims(), strides);
-      for (int64_t i = 0; i < piece->type.count(); ++i)
-        nodes.at(offset + OffsetOf(axes, i)) = All(piece)[i];
-      if (op.kind == kConcatenate)
-        starts[op.Int(Attr::kDimension)] += piece->dims()[op.Int(Attr::kDimension)];
+    const std::vector<Mask> masks = MasksOfOperands(op);
+    Nodes nodes(type.count());
+    for (size_t piece = masks.size(); piece-- > 0;) {
+      const View place = Restrict(View::Dense(0, type), type.dims, masks[piece]).value();
+      const Nodes& own = All(op.operands[piece]);
+      for (int64_t i = 0; i < PositionCount(place.axes); ++i)
+        nodes.at(place.address.offset + OffsetOf(place.axes, i)) = own[i % own.size()];
     }
     nodes_[op.result()] = std::move(nodes);
   }
@@ -365,7 +351,7 @@ class RegionWriter {
       Define(op.result(), [&](int64_t i) { return ElementOfResult(op, i); });
       return;
     }
-    const View view = ApplyToView(op, View::Dense(0, op.operands[0]->type), {}).value();
+    const View view = ApplyToView(op, View::Dense(0, op.operands[0]->type)).value();
     Define(op.result(), [&](int64_t i) {
       return Read(op.operands[0], {Integer(view.address.offset + OffsetOf(view.axes, i))});
     });

@@ -50,12 +50,12 @@ bool AddCut(Cuts& cuts, const plan::Address& address, const Axes& axes, int64_t 
   return split.has_value();
 }
 
-bool IsBatched(const plan::Matmul& matmul) { return PositionCount(matmul.left.batch) > 1; }
+bool IsBatched(const plan::Matmul& matmul) { return matmul.product.batches() > 1; }
 
 // What a number of strips must divide; 0 for a step that is never cut.
 int64_t RowsOf(const Step& step) {
   if (const auto* matmul = std::get_if<plan::Matmul>(&step.action))
-    return PositionCount(IsBatched(*matmul) ? matmul->left.batch : matmul->left.free);
+    return IsBatched(*matmul) ? matmul->product.batches() : matmul->product.rows();
   const plan::Loop* loop = plan::SelfContainedLoop(step);
   if (loop == nullptr) return 0;
   return loop->loop.count / std::max<int64_t>(loop->loop.folded * loop->loop.inner, 1);
@@ -75,19 +75,19 @@ Cuts CutLoop(const plan::Loop& loop, int64_t count) {
 Cuts CutMatmul(const plan::Matmul& matmul, const plan::Result& result, int64_t count,
                const StripSizes& sizes) {
   const auto both = [](Axes a, const Axes& b) { return a.insert(a.end(), b.begin(), b.end()), a; };
-  const auto& [left, right, type] = matmul;
+  const auto& [arithmetic, left, right, kernel] = matmul.product;
   Cuts cuts;
   if (IsBatched(matmul)) {
-    for (const plan::Matmul::Operand* side : {&left, &right}) {
-      if (!AddCut(cuts, side->address, side->batch, count, both(side->free, side->contracted)))
-        return {};
-    }
+    if (!AddCut(cuts, matmul.left, left.batch, count, both(left.free, left.contracted)) ||
+        !AddCut(cuts, matmul.right, right.batch, count, both(right.free, right.contracted)))
+      return {};
   } else {
     const int64_t rows = PositionCount(left.free) / count;
-    if (rows < sizes.least_matmul_rows || 2 * rows < PositionCount(left.contracted) ||
-        !AddCut(cuts, left.address, left.free, count, left.contracted))
+    if (rows < std::max<int64_t>(sizes.least_matmul_rows, 2) ||
+        2 * rows < PositionCount(left.contracted) ||
+        !AddCut(cuts, matmul.left, left.free, count, left.contracted))
       return {};
-    cuts.push_back({right.address, {{count, 0}}, right.free, right.contracted});
+    cuts.push_back({matmul.right, {{count, 0}}, right.free, right.contracted});
   }
   AddCut(cuts, {result.slot, 4}, {{result.bytes / 4, 1}}, count);
   return cuts;
@@ -103,9 +103,9 @@ Cuts CutStep(const Step& step, int64_t count, const StripSizes& sizes) {
 
 void Shrink(Step& step, const Cuts& cuts, int64_t count) {
   if (auto* matmul = std::get_if<plan::Matmul>(&step.action)) {
-    const bool is_batched = IsBatched(*matmul);
-    (is_batched ? matmul->left.batch : matmul->left.free) = cuts[0].within;
-    if (is_batched) matmul->right.batch = cuts[1].within;
+    auto& [arithmetic, left, right, kernel] = matmul->product;
+    if (IsBatched(*matmul)) right.batch = cuts[1].within;
+    (IsBatched(*matmul) ? left.batch : left.free) = cuts[0].within;
     return;
   }
   LaneLoop& loop = std::get<plan::Loop>(step.action).loop;

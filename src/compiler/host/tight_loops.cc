@@ -57,6 +57,10 @@ class Tightener {
                        ? tight.steps.emplace_back(std::move(entry.made), std::vector<Slot>(),
                                                   std::vector<plan::Result>(), nullptr)
                        : tight.steps.emplace_back(std::move(*entry.kept));
+      // A cell is written without being claimed, so a packed copy of it would go stale.
+      auto* matmul = std::get_if<plan::Matmul>(&step.action);
+      if (matmul != nullptr && cell_of_.contains(matmul->right.slot))
+        matmul->product.kernel = ChooseProductKernel(matmul->product, ProductContext::kPlain);
       if (plan::SelfContainedLoop(step) != nullptr)
         FillLastVector(std::get<plan::Loop>(step.action).loop);
     }
@@ -180,8 +184,8 @@ class Tightener {
 
   void AddWork(Step& step) {
     using namespace plan;  // NOLINT(google-build-using-namespace)
-    if (!IsOneOf<Allocate, Loop, Transpose, Matmul, Pack, Take, Put, ArgSort, Scan, Fft, Factor,
-                 ScalarLoop, Together>(step))
+    if (!IsOneOf<Allocate, Loop, Transpose, Matmul, Take, Put, ArgSort, Scan, Fft, Factor,
+                 ScalarLoop>(step))
       throw Unsuited();
     for (const Result& result : step.results) {
       const auto reused = std::ranges::find_if(

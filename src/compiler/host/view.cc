@@ -3,32 +3,7 @@
 #include <algorithm>
 
 namespace softtpu {
-namespace {
-
 using enum OpKind;
-
-// Narrows each dimension to a range, whose start may be known only at run time.
-bool Narrow(const Op& op, std::vector<Axes>& by_dimension, plan::Address& address,
-            const std::vector<plan::Slot>& indices) {
-  const Dims& sizes = op.result()->dims();
-  Dims strides(sizes.size());
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] == op.operands[0]->dims()[i]) continue;
-    if (by_dimension[i].size() != 1) return false;
-    int64_t stride = strides[i] = by_dimension[i][0].stride;
-    if (op.kind == kSlice) {
-      address.offset += op.Ints(Attr::kStartIndices)[i] * stride;
-      stride *= sizes[i] > 1 ? op.Ints(Attr::kStrides)[i] : 0;
-    }
-    by_dimension[i] = {{sizes[i], stride}};
-  }
-  if (op.kind == kDynamicSlice)
-    std::ranges::copy(DynamicOffsets(op, indices, sizes, strides),
-                      std::back_inserter(address.dynamic));
-  return true;
-}
-
-}  // namespace
 
 View View::Dense(plan::Slot slot, const Type& type) {
   return {.address = {slot, BytesOf(type.element)}, .axes = {{type.count(), 1}}};
@@ -41,13 +16,55 @@ View View::Constant(uint64_t bits, const Type& type) {
           .bits = bits};
 }
 
+Mask WholeMask(const Dims& sizes) {
+  Mask mask;
+  for (const int64_t size : sizes) mask.push_back({0, size});
+  return mask;
+}
+
+Mask MaskOfSlice(const Op& slice) {
+  Mask mask = WholeMask(slice.result()->dims());
+  for (size_t d = 0; d < mask.size(); ++d) {
+    mask[d].first = slice.Ints(Attr::kStartIndices)[d];
+    if (mask[d].count > 1) mask[d].step = slice.Ints(Attr::kStrides)[d];
+  }
+  return mask;
+}
+
+std::optional<View> Restrict(View view, const Dims& sizes, const Mask& mask,
+                             std::vector<plan::DynamicOffset> starts) {
+  std::optional<std::vector<Axes>> by_dimension = SplitByDimension(view.axes, sizes);
+  if (!by_dimension) return std::nullopt;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (mask[d].count == sizes[d]) continue;
+    Axes& axes = (*by_dimension)[d];
+    if (axes.size() != 1) return std::nullopt;
+    const int64_t stride = axes[0].stride;
+    view.address.offset += mask[d].first * stride;
+    axes = {{mask[d].count, mask[d].step * stride}};
+    if (!starts.empty())
+      view.address.dynamic.push_back(
+          {starts[d].index, starts[d].wide, sizes[d] - mask[d].count, stride});
+  }
+  view.axes = JoinDimensions(*by_dimension, Sequence(0, std::ssize(sizes)));
+  return view;
+}
+
+std::optional<View> ByColumns(View view, int64_t rows) {
+  const auto split = SplitByDimension(view.axes, {rows, PositionCount(view.axes) / rows});
+  if (!split) return std::nullopt;
+  view.axes = JoinDimensions(*split, {1, 0});
+  return view;
+}
+
 bool MakesView(const Op& op) {
   constexpr std::array kKinds = {kBroadcast, kReshape,      kTranspose, kSlice,
                                  kReverse,   kDynamicSlice, kView};
   return std::ranges::count(kKinds, op.kind) > 0;
 }
 
-std::optional<View> ApplyToView(const Op& op, View view, const std::vector<plan::Slot>& indices) {
+std::optional<View> ApplyToView(const Op& op, View view,
+                                const std::vector<plan::DynamicOffset>& starts) {
   const Type& type = op.result()->type;
   if (view.source == View::Source::kConstant || type.count() == 0)
     return View::Constant(view.bits, type);
@@ -59,6 +76,8 @@ std::optional<View> ApplyToView(const Op& op, View view, const std::vector<plan:
     return view;
   }
   const Dims& dims = op.operands[0]->dims();
+  if (op.kind == kSlice) return Restrict(view, dims, MaskOfSlice(op));
+  if (op.kind == kDynamicSlice) return Restrict(view, dims, WholeMask(type.dims), starts);
   std::optional<std::vector<Axes>> split = SplitByDimension(view.axes, dims);
   if (!split) return std::nullopt;
   std::vector<Axes> by_dimension = *std::move(split);
@@ -76,25 +95,10 @@ std::optional<View> ApplyToView(const Op& op, View view, const std::vector<plan:
         axis.stride = -axis.stride;
       }
     }
-  } else if (op.kind != kTranspose && !Narrow(op, by_dimension, view.address, indices)) {
-    return std::nullopt;
   }
   view.axes = JoinDimensions(
       by_dimension, op.kind == kTranspose ? op.Ints(Attr::kPermutation) : Sequence(0, type.rank()));
   return view;
-}
-
-std::vector<plan::DynamicOffset> DynamicOffsets(const Op& op,
-                                                const std::vector<plan::Slot>& indices,
-                                                const Dims& sizes, const Dims& strides) {
-  std::vector<plan::DynamicOffset> offsets;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const int64_t limit = op.operands[0]->dims()[i] - sizes[i];
-    const Value* index = op.operands[op.operands.size() - sizes.size() + i];
-    if (limit > 0)
-      offsets.push_back({indices[i], index->element() == ElementType::kS64, limit, strides[i]});
-  }
-  return offsets;
 }
 
 }  // namespace softtpu

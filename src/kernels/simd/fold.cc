@@ -30,29 +30,45 @@ struct Fold {
 
   // Element i goes to logical lane i % kLogical, and the lanes are then folded in halves: an order
   // that does not depend on the vector's width.
+  // It takes kRows rows at once, which lie `apart` rows from each other.
+  template <int kLogical, int kRows, class ReadRow>
+  SOFTTPU_INLINE static void RowsApart(V (&totals)[kRows], const ReadRow& read, int64_t row,
+                                       int64_t apart, int64_t length, V identity) {
+    constexpr int kVectors = kLogical / kStep;
+    V all[kRows][kVectors];
+#pragma GCC unroll 128
+    for (int i = 0; i < kRows * kVectors; ++i) all[i / kVectors][i % kVectors] = identity;
+    int64_t whole = 0;
+    for (; whole + kLogical <= length; whole += kLogical) {
+#pragma GCC unroll 128
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        V& sum = all[i / kVectors][i % kVectors];
+        sum = Combine(sum, read(row + i / kVectors * apart, whole + i % kVectors * kStep));
+      }
+    }
+    for (int r = 0; r < kRows; ++r) {
+      V(&sums)[kVectors] = all[r];
+      int64_t at = whole;
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v, at += kStep) {
+        if (at >= length) break;
+        const auto inside = LaneNumbers<Signed<V>>() < static_cast<int32_t>(length - at);
+        sums[v] = inside ? Combine(sums[v], read(row + r * apart, at)) : sums[v];
+      }
+#pragma GCC unroll 4
+      for (int half = kVectors / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
+        for (int v = 0; v < half; ++v) sums[v] = Combine(sums[v], sums[v + half]);
+      }
+      totals[r] = sums[0];
+    }
+  }
+
   template <int kLogical, class ReadRow>
   SOFTTPU_INLINE static V RowInLanes(const ReadRow& read, int64_t row, int64_t length, V identity) {
-    constexpr int kVectors = kLogical / kStep;
-    V sums[kVectors];
-#pragma GCC unroll 16
-    for (V& sum : sums) sum = identity;
-    int64_t at = 0;
-    for (; at + kLogical <= length; at += kLogical) {
-#pragma GCC unroll 16
-      for (int v = 0; v < kVectors; ++v) sums[v] = Combine(sums[v], read(row, at + v * kStep));
-    }
-#pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v, at += kStep) {
-      if (at >= length) break;
-      const auto inside = LaneNumbers<Signed<V>>() < static_cast<int32_t>(length - at);
-      sums[v] = inside ? Combine(sums[v], read(row, at)) : sums[v];
-    }
-#pragma GCC unroll 4
-    for (int half = kVectors / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
-      for (int v = 0; v < half; ++v) sums[v] = Combine(sums[v], sums[v + half]);
-    }
-    return sums[0];
+    V total[1];
+    RowsApart<kLogical>(total, read, row, 0, length, identity);
+    return total[0];
   }
 
   // Halves the lanes of kHalf * 2 vectors at once, and leaves the result of vector i in lane i.
@@ -228,14 +244,33 @@ struct ProductSums {
     }
   }
 
+  // Memory gives a core half as much again from several streams as from one.
+  template <class ReadRow>
+  SOFTTPU_INLINE static void LongRows(const Products& all, const ReadRow& read) {
+    constexpr int kStreams = 4;
+    const V identity = BitCast<V>(Splat<Words>(all.identity));
+    const auto finish = [&](int64_t row, V sums) {
+      all.result[row * all.result_stride] = Sum::Finish(
+          Sum::template Halve<kStep / 2>(sums, std::make_integer_sequence<int, kStep>()))[0];
+    };
+    const int64_t apart = all.length >= 256 ? all.groups / kStreams : 0;
+    for (int64_t row = 0; row < apart; ++row) {
+      V totals[kStreams];
+      Sum::template RowsApart<64>(totals, read, row, apart, all.length, identity);
+      for (int i = 0; i < kStreams; ++i) finish(row + i * apart, totals[i]);
+    }
+    for (int64_t row = kStreams * apart; row < all.groups; ++row) {
+      finish(row, all.length < 256 ? Sum::template RowInLanes<16>(read, row, all.length, identity)
+                                   : Sum::template RowInLanes<64>(read, row, all.length, identity));
+    }
+  }
+
   static void Rows(const Products& given) {
-    constexpr int64_t kAhead = 2048 / sizeof(A);
     const auto read = [a = given.a, b = given.b](int64_t row, int64_t at) {
-      const A* left = static_cast<const A*>(a.data) + row * a.group_stride + at;
-      __builtin_prefetch(left + kAhead);
-      return ReadFloats(left) *
+      return ReadFloats(static_cast<const A*>(a.data) + row * a.group_stride + at) *
              ReadFloats(static_cast<const B*>(b.data) + row * b.group_stride + at);
     };
+    if (given.length >= 256 || given.result_stride > 1) return LongRows(given, read);
     // Short rows of a matrix times a vector need fewer registers for their addresses.
     if (given.b.group_stride == 0 && given.length <= 64) {
       const auto read_short = [a = given.a, b = given.b.data](int64_t row, int64_t at) {

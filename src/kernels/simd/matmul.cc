@@ -7,8 +7,14 @@ namespace {
 
 using Floats = Native<float>;
 
+// Each word of the right operand meets kParts words of the left.
+struct WholeWords {
+  static constexpr int kParts = 1;
+  SOFTTPU_INLINE static Words Part(Words word, int /*part*/) { return word; }
+};
+
 // One step of a tile's sums, on words of kPerWord elements.
-struct FloatStep {
+struct FloatStep : WholeWords {
   using Sum = Floats;
   [[maybe_unused]] static constexpr int kPerWord = 1;
   SOFTTPU_INLINE static Sum Apply(Sum sum, Words a, Words b) {
@@ -16,13 +22,32 @@ struct FloatStep {
   }
 };
 
-struct IntegerStep {
+// The left has floats, and the right pairs of bfloat16s, whose odd element comes first.
+struct UnpairingStep : FloatStep {
+  [[maybe_unused]] static constexpr int kPerWord = 2;
+  [[maybe_unused]] static constexpr int kParts = 2;
+  SOFTTPU_INLINE static Words Part(Words word, int part) {
+    if (part > 0) return word << 16;
+    // The mask is read each time, since AVX2 has no register left for it.
+    static constexpr uint32_t kMask[] = {0xFFFF0000, 0xFFFF0000, 0xFFFF0000, 0xFFFF0000,
+                                         0xFFFF0000, 0xFFFF0000, 0xFFFF0000, 0xFFFF0000};
+    if constexpr (kWords != std::size(kMask)) return word & kMask[0];
+    const uint32_t* mask = kMask;
+    asm volatile("" : "+r"(mask));
+    return word & Read<Words>(mask);
+  }
+  SOFTTPU_INLINE static Sum Apply(Sum sum, Words a, Words b) {
+    return Hidden(FloatStep::Apply(sum, a, b));
+  }
+};
+
+struct IntegerStep : WholeWords {
   using Sum = Words;
   [[maybe_unused]] static constexpr int kPerWord = 1;
   SOFTTPU_INLINE static Sum Apply(Sum sum, Words a, Words b) { return sum + a * b; }
 };
 
-struct HalvesStep {
+struct HalvesStep : WholeWords {
   using Sum = Words;
   [[maybe_unused]] static constexpr int kPerWord = 2;
   SOFTTPU_INLINE static Sum Apply(Sum sum, Words a, Words b) {
@@ -40,7 +65,7 @@ struct HalvesStep {
 };
 
 #ifdef __AVX512BF16__
-struct PairStep {
+struct PairStep : WholeWords {
   using Sum = Floats;
   static constexpr int kPerWord = 2;
   SOFTTPU_INLINE static Sum Apply(Sum sum, Words a, Words b) {
@@ -49,12 +74,27 @@ struct PairStep {
 };
 #endif
 
+template <bool kAccumulates, class Sum, int kRows, int kVectors>
+SOFTTPU_INLINE void WriteTile(uint32_t* place, int64_t stride, Sum (&sums)[kRows][kVectors]) {
+#pragma GCC unroll 16
+  for (int r = 0; r < kRows; ++r, place += stride) {
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v) {
+      Sum sum = sums[r][v];
+      if constexpr (kAccumulates) sum = Read<Sum>(place + v * kWords) + sum;
+      if constexpr (kIsFloat<Sum>) sum = Canonical(sum);
+      Write(place + v * kWords, sum);
+    }
+  }
+}
+
 template <class Step, bool kByRows, int kRows, int kVectors>
 [[gnu::noinline]] void MultiplyTile(const BlockProduct& block, int64_t row, int64_t column) {
   using Sum = typename Step::Sum;
   const int64_t panel_words = block.words * kPanel;
   const uint32_t* left =
-      block.left + (kByRows ? row * kRowWords : row / kPanel * panel_words + row % kPanel);
+      block.left +
+      (kByRows ? row * kRowWords : row / kPanel * panel_words * Step::kParts + row % kPanel);
   const uint32_t* right = block.right + column / kPanel * panel_words;
   // Only tiles of three short vectors may start inside a panel.
   const int64_t inset = kWords < 8 ? column % kPanel : 0;
@@ -62,6 +102,7 @@ template <class Step, bool kByRows, int kRows, int kVectors>
   const int64_t rows = block.rows - row;
   const int64_t columns = block.columns - column;
   const bool subtract = block.subtract;
+  const bool is_plain = rows >= kRows && columns >= int64_t{kVectors} * kWords && !subtract;
   uint32_t* const result = block.result + row * stride + column;
 
   for (int64_t at = 0; at < panel_words;) {
@@ -78,25 +119,50 @@ template <class Step, bool kByRows, int kRows, int kVectors>
         sums[r][v] = Sum{};
         __builtin_prefetch(place + v * kWords, 1);
       }
-      // Or the compiler keeps each row's address, in memory.
-      asm("" : "+r"(place));
+      asm volatile("" : "+r"(place));
     }
+    const auto add_word = [&]() __attribute__((always_inline)) {
+#pragma GCC unroll 2
+      for (int part = 0; part < Step::kParts; ++part, left += kByRows ? 1 : kPanel) {
+        Words b[kVectors];
 #pragma GCC unroll 4
-    for (; at < end; at += kPanel, left += kByRows ? 1 : kPanel) {
-      Words b[kVectors];
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        const int64_t lane = inset + v * kWords;
-        b[v] = Read<Words>(right + lane / kPanel * panel_words + lane % kPanel + at);
-      }
+        for (int v = 0; v < kVectors; ++v) {
+          const int64_t lane = inset + v * kWords;
+          // Read again for each part, since there is no register to keep it in.
+          const uint32_t* word = right + lane / kPanel * panel_words + lane % kPanel + at;
+          if (part > 0) {
+            asm("" : "+r"(word));
+          }
+          b[v] = Step::Part(Read<Words>(word), part);
+        }
 #pragma GCC unroll 16
-      for (int r = 0; r < kRows; ++r) {
-        const auto a = Splat<Words>(left[kByRows ? r * kRowWords : r]);
+        for (int r = 0; r < kRows; ++r) {
+          const auto a = Splat<Words>(left[kByRows ? r * kRowWords : r]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = Step::Apply(sums[r][v], a, b[v]);
+          for (int v = 0; v < kVectors; ++v) sums[r][v] = Step::Apply(sums[r][v], a, b[v]);
+        }
       }
+    };
+    if constexpr (Step::kPerWord == 2) {
+      // Weights that stay packed come from far away, so the next panel is fetched meanwhile.
+      // Unrolled, the loop would run out of registers.
+#pragma GCC unroll 1
+      for (; at < end; at += kPanel) {
+        __builtin_prefetch(right + (kVectors * kWords + kPanel - 1) / kPanel * panel_words + at, 0,
+                           2);
+        add_word();
+      }
+    } else {
+#pragma GCC unroll 4
+      for (; at < end; at += kPanel) add_word();
     }
     place = result;
+    // Or the compiler works out every address of the tile beforehand, and keeps them in memory.
+    asm volatile("" : "+r"(place));
+    if (is_plain) {
+      accumulate ? WriteTile<true>(place, stride, sums) : WriteTile<false>(place, stride, sums);
+      continue;
+    }
 #pragma GCC unroll 16
     for (int r = 0; r < kRows; ++r, place += stride) {
       if (r >= rows) break;
@@ -124,7 +190,8 @@ SOFTTPU_INLINE void MultiplyRows(const BlockProduct& block, int64_t row, int64_t
   while (row < end) {
     if (end - row <= 4) return MultiplyTile<Step, kByRows, 4, kVectors>(block, row, column);
     if constexpr (kTallest == 6) {
-      if (end - row == 10 || end - row == 5) {
+      // Tiles of five rows make up for what would be left over.
+      if (const int64_t rest = end - row; rest % 6 != 0 && rest >= 5 * (6 - rest % 6)) {
         MultiplyTile<Step, kByRows, 5, kVectors>(block, row, column);
         row += 5;
         continue;
@@ -136,11 +203,12 @@ SOFTTPU_INLINE void MultiplyRows(const BlockProduct& block, int64_t row, int64_t
 }
 
 // With AVX2 a panel of the right stays in the first cache while the left streams from the second.
-// With more registers it is the other way round.
+// With more registers it is the other way round. So it is for a shallow product, which is limited
+// by writing its result, and does that faster along the rows.
 template <class Step, bool kByRows>
 void MultiplyBlock(const BlockProduct& block) {
   constexpr int kWidest = kWords == 8 ? 2 : 3;
-  const int64_t band = kWords == 8 ? block.rows : kPanel;
+  const int64_t band = kWords == 8 && block.words > 64 ? block.rows : kPanel;
   const int64_t step = kByRows ? band : kPanel;
   for (int64_t top = 0; top < block.rows; top += band) {
     for (int64_t column = 0; column < block.columns;) {
@@ -162,24 +230,27 @@ void MultiplyBlock(const BlockProduct& block) {
 }
 
 template <template <class> class Format, class Step>
-void AddLoops(SimdTable& table, Arithmetic arithmetic) {
-  table.matmul[static_cast<int>(arithmetic)] = {
-      Format<uint32_t>::kPerWord,
-      {&Packer<Format<int8_t>>::Pack, &Packer<Format<uint16_t>>::Pack,
-       &Packer<Format<uint32_t>>::Pack},
-      {&MultiplyBlock<Step, false>, &MultiplyBlock<Step, true>}};
+MatmulLoops LoopsFor() {
+  return {Format<uint32_t>::kPerWord,
+          {&Packer<Format<int8_t>>::Pack, &Packer<Format<uint16_t>>::Pack,
+           &Packer<Format<uint32_t>>::Pack},
+          {&MultiplyBlock<Step, false>, &MultiplyBlock<Step, true>}};
 }
 
 }  // namespace
 
 void AddMatmulLoops(SimdTable& table) {
+  const auto loops = [&](Arithmetic arithmetic) -> MatmulLoops& {
+    return table.matmul[static_cast<int>(arithmetic)];
+  };
 #ifdef __AVX512BF16__
-  AddLoops<PairedWords, PairStep>(table, Arithmetic::kBf16);
+  table.matmul_by_pairs = loops(Arithmetic::kBf16) = LoopsFor<PairedWords, PairStep>();
 #else
-  AddLoops<PlainWords, FloatStep>(table, Arithmetic::kF32);
-  AddLoops<RoundedWords, FloatStep>(table, Arithmetic::kBf16);
-  AddLoops<PlainWords, IntegerStep>(table, Arithmetic::kS32);
-  AddLoops<PairedHalves, HalvesStep>(table, Arithmetic::kS16);
+  loops(Arithmetic::kF32) = LoopsFor<PlainWords, FloatStep>();
+  loops(Arithmetic::kBf16) = LoopsFor<RoundedWords, FloatStep>();
+  loops(Arithmetic::kS32) = LoopsFor<PlainWords, IntegerStep>();
+  loops(Arithmetic::kS16) = LoopsFor<PairedHalves, HalvesStep>();
+  table.matmul_by_pairs = LoopsFor<RoundedPairs, UnpairingStep>();
 #endif
 }
 

@@ -92,6 +92,25 @@ struct PairedHalves {
   }
 };
 
+// Two bfloat16s, for weights that stay packed on a host without the bfloat16 dot instruction.
+template <class T>
+struct RoundedPairs {
+  using Source = T;
+  static constexpr int kPerWord = 2;
+  static constexpr int kSwap = 0;
+
+  SOFTTPU_INLINE static Words Rounded(const T* from) {
+    return RoundedWords<T>::AlongFree(from, from);
+  }
+  SOFTTPU_INLINE static Words AlongFree(const T* first, const T* second) {
+    return (Rounded(first) >> 16) | Rounded(second);
+  }
+  SOFTTPU_INLINE static Words AlongDepth(const T* first, const T* second) {
+    return PairedHalves<T>::LowHalves(Rounded(first) >> 16, Rounded(second) >> 16,
+                                      std::make_integer_sequence<int, 2 * kWords>());
+  }
+};
+
 #ifdef __AVX512BF16__
 template <class T>
 struct PairedWords {

@@ -29,6 +29,8 @@ class Arena {
   void Free(char* block, int64_t bytes) noexcept;
 
   int64_t bytes_in_use() const;
+  // The host's memory.
+  int64_t capacity() const { return capacity_; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -41,8 +41,13 @@ Storage::Storage(int64_t bytes) {
   header_ = new (start) Header{1, bytes, heap_block};
 }
 
+void Storage::DropDerived() const noexcept {
+  const std::unique_ptr<Derived> dropped(header_->derived.exchange(nullptr));
+}
+
 void Storage::Release() noexcept {
   if (!IsUnique() && header_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (header_->derived.load(std::memory_order_relaxed) != nullptr) DropDerived();
   if (header_->heap_block != nullptr) return std::free(header_->heap_block);
   if (header_->is_sparse) return void(munmap(header_, BlockBytes(header_->bytes)));
   Arena::Shared().Free(reinterpret_cast<char*>(header_), BlockBytes(header_->bytes));

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 namespace softtpu {
@@ -11,6 +12,11 @@ namespace softtpu {
 // to them.
 class Storage {
  public:
+  // Something that is computed from the bytes, and kept with them until they may change.
+  struct Derived {
+    virtual ~Derived() = default;
+  };
+
   Storage() = default;
   // Uninitialised. Throws RESOURCE_EXHAUSTED.
   explicit Storage(int64_t bytes);
@@ -32,7 +38,22 @@ class Storage {
   explicit operator bool() const { return header_ != nullptr; }
   char* data() const { return reinterpret_cast<char*>(header_ + 1); }
   int64_t bytes() const { return header_->bytes; }
-  bool IsUnique() const { return header_->references.load(std::memory_order_acquire) == 1; }
+  // Whoever means to write asks this first, so a yes also drops what was derived from the bytes.
+  bool IsUnique() const {
+    if (header_->references.load(std::memory_order_acquire) != 1) return false;
+    if (header_->derived.load(std::memory_order_relaxed) != nullptr) DropDerived();
+    return true;
+  }
+  // Makes a T on the first call. Every caller must name the same type.
+  template <class T>
+  T& Derive() const {
+    Derived* known = header_->derived.load(std::memory_order_acquire);
+    if (known == nullptr) {
+      auto made = std::make_unique<T>();
+      if (header_->derived.compare_exchange_strong(known, made.get())) known = made.release();
+    }
+    return static_cast<T&>(*known);
+  }
   // Whether nobody has asked the host for room for it, so that it must not be written whole.
   bool IsSparse() const { return header_->is_sparse; }
   bool operator==(const Storage&) const = default;
@@ -50,8 +71,10 @@ class Storage {
     int64_t bytes;
     void* heap_block;  // null if the arena holds it, or if it is sparse
     bool is_sparse = false;
+    std::atomic<Derived*> derived = nullptr;
   };
 
+  void DropDerived() const noexcept;
   void Release() noexcept;
 
   Header* header_ = nullptr;

@@ -15,22 +15,13 @@
 #include "kernels/scan.h"
 #include "kernels/scratch.h"
 #include "kernels/sort.h"
+#include "runtime/exec/kept_weights.h"
 
 namespace softtpu {
 
 using plan::Step;
 
 namespace {
-
-kernels::Arithmetic ArithmeticOf(ElementType element) {
-  if (element == ElementType::kF32) return kernels::Arithmetic::kF32;
-  if (element == ElementType::kS16) return kernels::Arithmetic::kS16;
-  return element == ElementType::kBF16 ? kernels::Arithmetic::kBf16 : kernels::Arithmetic::kS32;
-}
-
-kernels::MatmulOperand OperandOf(const plan::Matmul::Operand& side, const char* data) {
-  return {data, side.batch, side.free, side.contracted, side.address.element_bytes, side.is_packed};
-}
 
 kernels::Windows WindowsOf(const plan::Take& take, const char* offsets) {
   return {take.planes, take.window, offsets, take.wide_offsets, take.count};
@@ -146,19 +137,16 @@ void Frame::Run(const Step& step, const plan::Transpose& transpose) {
 }
 
 void Frame::Run(const Step& step, const plan::Matmul& matmul) {
-  const std::array ports = {Resolve(matmul.left.address), Resolve(matmul.right.address),
-                            Result(step)};
+  const std::array ports = {Resolve(matmul.left), Resolve(matmul.right), Result(step)};
   Compute(matmul, ports.data());
 }
 
-void Frame::Compute(const plan::Matmul& matmul, char* const* ports) {
-  kernels::Matmul(ArithmeticOf(matmul.multiplied_as), OperandOf(matmul.left, ports[0]),
-                  OperandOf(matmul.right, ports[1]), ports[2], PositionCount(matmul.right.free));
-}
-
-void Frame::Run(const Step& step, const plan::Pack& pack) {
-  kernels::PackRight(ArithmeticOf(pack.multiplied_as),
-                     OperandOf(pack.right, Resolve(pack.right.address)), Result(step));
+void Frame::Compute(const plan::Matmul& matmul, char* const* ports) const {
+  const MatrixProduct& product = matmul.product;
+  const void* packed = product.kernel == ProductKernel::kKeptWeights
+                           ? KeptWeights(slots_[matmul.right.slot], ports[1], product)
+                           : nullptr;
+  kernels::Multiply(product, ports[0], ports[1], ports[2], packed);
 }
 
 void Frame::Run(const Step& /*step*/, const plan::Strips& strips) {
@@ -184,14 +172,6 @@ void Frame::Run(const Step& /*step*/, const plan::Strips& strips) {
                         : Compute(std::get<plan::Matmul>(member.action), ports.data());
       }
     }
-  });
-}
-
-void Frame::Run(const Step& /*step*/, const plan::Together& together) {
-  ThreadPool::Shared().ParallelFor(std::ssize(together.steps), [&](int64_t i) {
-    const Step& member = together.steps[i];
-    const auto* loop = std::get_if<plan::Loop>(&member.action);
-    loop != nullptr ? Run(member, *loop) : Run(member, std::get<plan::Matmul>(member.action));
   });
 }
 

@@ -34,10 +34,8 @@ class Frame {
   void Run(const plan::Step& step, const plan::Move& move);
   void Run(const plan::Step& step, const plan::Loop& loop);
   void Run(const plan::Step& step, const plan::Transpose& transpose);
-  void Run(const plan::Step& step, const plan::Pack& pack);
   void Run(const plan::Step& step, const plan::Matmul& matmul);
   void Run(const plan::Step& step, const plan::Strips& strips);
-  void Run(const plan::Step& step, const plan::Together& together);
   void Run(const plan::Step& step, const plan::Take& take);
   void Run(const plan::Step& step, const plan::Put& put);
   void Run(const plan::Step& step, const plan::ArgSort& sort);
@@ -68,7 +66,7 @@ class Frame {
   char* Resolve(const plan::Address& address, int64_t further = 0) const;
   // `ports` has the inputs and then the outputs.
   void Compute(const plan::Step& step, const plan::Loop& loop, char* const* ports) const;
-  static void Compute(const plan::Matmul& matmul, char* const* ports);
+  void Compute(const plan::Matmul& matmul, char* const* ports) const;
   char* Operand(const plan::Step& step, size_t index) const {
     return slots_[step.reads[index]].data();
   }

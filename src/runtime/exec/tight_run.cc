@@ -123,10 +123,9 @@ class TightRun {
       added.kind = Kind::kJump;
       if (jump->selector != plan::kNoSlot) added.from = Data(jump->selector);
     } else {
-      const auto* product = std::get_if<plan::Matmul>(&step.action);
-      added.cost = 64 + (product == nullptr ? 0
-                                            : step.results[0].bytes *
-                                                  PositionCount(product->left.contracted) / 2048);
+      const auto* matmul = std::get_if<plan::Matmul>(&step.action);
+      added.cost =
+          64 + (matmul == nullptr ? 0 : step.results[0].bytes * matmul->product.depth() / 2048);
     }
   }
 

@@ -15,6 +15,8 @@ ElementType Generator::AnyElement() {
 }
 
 Dims Generator::AnyDims() {
+  if (style_ == Style::kBatchOfShortRows) return Concat({33}, Dims(Between(1, 2), Between(2, 5)));
+  if (style_ == Style::kLongRows) return {Between(1, 3), Between(16, 24), Between(64, 130)};
   Dims dims(Between(0, 4));
   do {
     for (int64_t& size : dims) size = OneIn(60) ? 0 : Between(1, OneIn(3) ? 3 : largest_size_);
@@ -168,6 +170,8 @@ void Generator::Grow(int64_t ops) {
       family = Choose({&G::Reduce, &G::Reduce, &G::Window, &G::Sort, &G::Dot, &G::Convolution,
                        &G::GatherOrScatter, &G::GatherOrScatter});
     if (depth_ < 3 && OneIn(12)) family = Choose({&G::Loop, &G::Branch});
+    if (OneIn(style_ == Style::kAny ? 30 : 3)) family = &G::Shifts;
+    if (depth_ == 1 && style_ == Style::kBatchOfShortRows && OneIn(3)) family = &G::Loop;
     if (depth_ < 3 && OneIn(40)) family = &G::Accumulate;
     for (Value* value : (this->*family)()) {
       if (value->type.count() <= 2 * kMostElements) values_.push_back(value);

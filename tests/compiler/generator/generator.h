@@ -12,7 +12,10 @@ namespace softtpu::testing {
 // any order is first made a small integer.
 class Generator {
  public:
-  explicit Generator(uint64_t seed) : random_(seed), largest_size_(seed % 3 == 0 ? 70 : 7) {}
+  explicit Generator(uint64_t seed)
+      : random_(seed),
+        largest_size_(seed % 3 == 0 ? 70 : 7),
+        style_(static_cast<Style>(std::min<uint64_t>(seed % 8, 2))) {}
 
   std::vector<Literal> Arguments();
   // The ops of a function of those arguments, and its results.
@@ -20,6 +23,9 @@ class Generator {
 
  private:
   static constexpr int64_t kMostElements = 12'000;
+
+  // The host has its own ways with arrays of the first two shapes.
+  enum class Style : uint8_t { kBatchOfShortRows, kLongRows, kAny };
 
   // generator.cc
   int64_t Between(int64_t low, int64_t high) {
@@ -48,6 +54,7 @@ class Generator {
 
   // movement.cc
   Values Movement();
+  Values Shifts();
   Values SliceOrPad(Value* x);
   Values DynamicWindow(Value* x);
   Values GatherOrScatter();
@@ -68,6 +75,7 @@ class Generator {
 
   std::mt19937_64 random_;
   int64_t largest_size_;
+  Style style_;
   Builder* builder_ = nullptr;
   Values values_;
   int depth_ = 0;

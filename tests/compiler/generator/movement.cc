@@ -19,6 +19,38 @@ Values Generator::SliceOrPad(Value* x) {
                : builder_->Slice(x, low, high, step)};
 }
 
+// Arrays of one shape, made of pads, concatenations and slices, and then combined.
+Values Generator::Shifts() {
+  Builder& builder = *builder_;
+  Value* x = AnyValue();
+  if (x->rank() == 0 || x->type.count() == 0) return {};
+  const auto shifted = [&](Value* y) {
+    const int64_t along = Between(0, y->rank() - 1);
+    const int64_t size = y->dims()[along];
+    const int64_t cut = Between(0, std::min<int64_t>(size - 1, 40));
+    if (OneIn(2)) {
+      Value* other = OneIn(3) ? ValueOf(y->type) : y;
+      return builder.Concatenate(
+          {builder.SliceAlong(y, along, cut, size - cut), builder.SliceAlong(other, along, 0, cut)},
+          along);
+    }
+    Dims edges(y->rank());
+    Dims gaps(y->rank());
+    edges[along] = cut;
+    gaps[along] = OneIn(3) ? 1 : 0;
+    Value* padded = builder.Pad(y, ValueOf({y->element(), {}}), edges, edges, gaps);
+    const int64_t step = OneIn(2) ? 1 + gaps[along] : 1;
+    return builder.SliceAlong(padded, along, Between(0, 2 * cut), size, step);
+  };
+  Value* combined = x;
+  for (int64_t left = Between(1, 3); left > 0; --left) {
+    Value* term = OneIn(3) ? shifted(shifted(x)) : shifted(x);
+    if (OneIn(5)) values_.push_back(term);
+    combined = builder.Binary(Choose({OpKind::kAdd, OpKind::kMaximum}), combined, term);
+  }
+  return {combined};
+}
+
 Values Generator::DynamicWindow(Value* x) {
   Dims sizes;
   Values starts;
@@ -54,6 +86,13 @@ Values Generator::Movement() {
     case 4: {
       if (rank == 0) return {};
       const int64_t along = Between(0, rank - 1);
+      if (OneIn(3) && x->rank() < 4) {
+        const Dims column = Concat(x->dims(), {1});
+        Values stacked;
+        for (int64_t left = Between(2, 4); left > 0; --left)
+          stacked.push_back(builder_->Reshape(ValueOf(x->type), column));
+        return {builder_->Concatenate(stacked, rank)};
+      }
       Type other = x->type;
       if (OneIn(2)) other.dims[along] = Between(0, 3);
       return {builder_->Concatenate({x, ValueOf(other), OneIn(2) ? x : ValueOf(x->type)}, along)};
