@@ -120,6 +120,11 @@ struct TiledProduct {
              static_cast<double>(RoundUp(rows / down, kPanel) + kPanel) *
              static_cast<double>(RoundUp(columns / across, kPanel) + kPanel);
     };
+    // The loops around a product give each thread a range of rows. To fetch those from another
+    // core's cache costs more than to pack the right operand again, unless that is far deeper.
+    const int64_t own_rows = rows / pool.width();
+    if (batches == 1 && own_rows >= kPanel && 8 * own_rows >= depth && cost() > 2 * kMatmulGrain)
+      down = pool.width();
     while (cost() > 2 * kMatmulGrain) {
       const int64_t tiles = batches * down * across;
       const int64_t height = rows / down;
@@ -127,7 +132,7 @@ struct TiledProduct {
       const bool even =
           tiles >= int64_t{8} * pool.width() || (tiles % pool.width() == 0 && height <= 1024);
       if (even || std::max(height, width) < 2 * kPanel) break;
-      ++(height >= width ? down : across);
+      height < width ? ++across : down += down % pool.width() == 0 ? pool.width() : 1;
     }
     const int64_t height = RoundUp(CeilDivide(rows, down), kPanel);
     const int64_t width = RoundUp(CeilDivide(columns, across), kPanel);
