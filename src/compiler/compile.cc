@@ -6,7 +6,7 @@
 #include "base/float_mode.h"
 #include "compiler/counts/sites.h"
 #include "compiler/counts/trip_counts.h"
-#include "compiler/host/dry_run.h"
+#include "compiler/dry/dry_run.h"
 #include "compiler/host/expand.h"
 #include "compiler/host/fold_transposes.h"
 #include "compiler/host/liveness.h"

@@ -56,14 +56,14 @@ std::string LaunchTrace::XSpace() const {
   lock.unlock();
   // The first device goes first, as in the profile, and what that has no room for needs no ops.
   std::ranges::stable_sort(recording.runs, {}, &Run::device);
-  std::map<std::pair<const Timer*, uint64_t>, TimingRef> timings;
+  std::map<std::pair<const TimeEstimator*, uint64_t>, TimingRef> timings;
   std::vector<report::TracedRun> runs;
   int64_t room = report::kMostOpEvents;
   for (const Run& run : recording.runs) {
     const plan::Counts counts = run.tally ? run.tally->Read() : plan::Counts();
-    TimingRef& timing = timings[{run.timer.get(), counts.Hash()}];
+    TimingRef& timing = timings[{run.estimator.get(), counts.Hash()}];
     if (timing == nullptr)
-      timing = run.timer->OfOneRun(counts, room >= 0 ? Detail::kTimeline : Detail::kTotals);
+      timing = run.estimator->OfOneRun(counts, room >= 0 ? Detail::kTimeline : Detail::kTotals);
     room -= std::ssize(timing->spans);
     runs.push_back({run.program, timing, run.device, run.bytes_in_use});
     if (!run.place->is_known) continue;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "record/timer.h"
+#include "record/time_estimator.h"
 #include "report/xspace.h"
 
 namespace softtpu {
@@ -34,7 +34,7 @@ class LaunchTrace {
 
   struct Run {
     std::shared_ptr<const report::TracedProgram> program;
-    std::shared_ptr<Timer> timer;
+    std::shared_ptr<TimeEstimator> estimator;
     std::shared_ptr<const plan::Tally> tally;  // null unless its time depends on data
     int device = 0;
     int64_t bytes_in_use = 0;  // of HBM, before it begins

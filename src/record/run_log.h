@@ -45,7 +45,7 @@ struct Exited {
 using Entry =
     std::variant<Opened, Peak, Compiled, Dispatched, Ended, Stepped, report::Diagnosis, Exited>;
 
-// The sum of a process's entries. It does not grow with the launches.
+// The sum of a process's entries. Only its list of launches grows with them, up to a limit.
 struct Totals {
   struct Program {
     std::string name;

@@ -52,16 +52,16 @@ std::vector<std::string> ReportFiles() {
 struct KnownProgram {
   // The first two are null unless the process is recording.
   std::shared_ptr<const plan::Report> report;
-  std::shared_ptr<Timer> timer;
+  std::shared_ptr<TimeEstimator> estimator;
   std::weak_ptr<const Compiled> compiled;
   uint64_t source_hash;
 
   run_log::Description Describe() const {
-    if (report != nullptr) return {source_hash, report, timer->OfRuns()};
+    if (report != nullptr) return {source_hash, report, estimator->OfRuns()};
     const std::shared_ptr<const Compiled> alive = compiled.lock();
     if (alive == nullptr) return {};
     return {source_hash, std::make_shared<const plan::Report>(alive->report()),
-            Timer(alive).before_runs()};
+            TimeEstimator(alive).before_runs()};
   }
 };
 
@@ -109,7 +109,7 @@ class Record {
       programs_[number].compiled = known.compiled;
     }
     AddLocked(compiled);
-    return {number, programs_[number].timer};
+    return {number, programs_[number].estimator};
   }
 
   // The details of a time that depends on data are written again whenever its runs have doubled.
@@ -181,7 +181,8 @@ class Record {
   }
   void DescribeAgain(size_t number) {
     const KnownProgram& program = programs_[number];
-    if (program.timer != nullptr && program.timer->is_open() && totals_.programs[number].runs > 0)
+    if (program.estimator != nullptr && program.estimator->is_open() &&
+        totals_.programs[number].runs > 0)
       Write([&] { writer_->Describe(number, program.Describe()); });
   }
 
@@ -217,7 +218,7 @@ RecordedProgram RecordProgram(const std::string& fingerprint, uint64_t source_ha
   KnownProgram known = {.compiled = compiled, .source_hash = source_hash};
   if (IsRecording()) {
     known.report = std::make_shared<const plan::Report>(compiled->report());
-    known.timer = std::make_shared<Timer>(compiled);
+    known.estimator = std::make_shared<TimeEstimator>(compiled);
   }
   return Record::OfProcess().AddProgram(fingerprint + compiled->machine().slice.Name(),
                                         compiled->program().signature.name, std::move(known));

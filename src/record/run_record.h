@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "record/timer.h"
+#include "record/time_estimator.h"
 #include "report/run_report.h"
 #include "runtime/device/hbm.h"
 
@@ -25,10 +25,10 @@ void RecordDiagnosis(const report::Diagnosis& diagnosis);
 
 struct RecordedProgram {
   size_t number = 0;
-  std::shared_ptr<Timer> timer;  // null unless it is recording
+  std::shared_ptr<TimeEstimator> estimator;  // null unless it is recording
 };
 
-// A program that is compiled again has the number and the timer that it had.
+// A program that is compiled again has the number and the estimator that it had.
 RecordedProgram RecordProgram(const std::string& fingerprint, uint64_t source_hash,
                               const std::shared_ptr<const Compiled>& compiled);
 void RecordOptimiserSteps(int64_t count);

@@ -11,8 +11,8 @@
 #include "compiler/cost/operation_count.h"
 #include "compiler/cost/traffic.h"
 #include "compiler/counts/sites.h"
-#include "compiler/host/result_origins.h"
-#include "compiler/host/trace_data_flow.h"
+#include "compiler/dry/result_origins.h"
+#include "compiler/dry/trace_data_flow.h"
 #include "formats/hlo/print.h"
 #include "formats/op_sharding.h"
 #include "ir/builder.h"
@@ -161,7 +161,7 @@ Executable::Executable(const Slice& slice, Source source, std::string options_pr
   ReportGatheredOps(module().signature);
   RecordedProgram recorded = RecordProgram(fingerprint_, HashBytes(source_->bytes), compiled_);
   number_ = recorded.number;
-  timer_ = std::move(recorded.timer);
+  estimator_ = std::move(recorded.estimator);
   if (job_clock::IsOn()) IdleWatch::OfProcess().NoteCompilation();
   if (launch_report().verdict() != plan::Verdict::kFits) CheckProgramFits(report());
 }
@@ -193,10 +193,10 @@ uint64_t Executable::ComputationHash() const {
   return *computation_hash_;
 }
 
-const std::shared_ptr<Timer>& Executable::timer() const {
+const std::shared_ptr<TimeEstimator>& Executable::estimator() const {
   const std::lock_guard lock(mutex_);
-  if (timer_ == nullptr) timer_ = std::make_shared<Timer>(compiled_);
-  return timer_;
+  if (estimator_ == nullptr) estimator_ = std::make_shared<TimeEstimator>(compiled_);
+  return estimator_;
 }
 
 diagnosis::Examiner& Executable::examiner() const {
@@ -225,7 +225,7 @@ const std::shared_ptr<const report::TracedProgram>& Executable::traced() const {
 
 std::vector<std::pair<std::string_view, double>> Executable::Costs() const {
   const OperationCount count = CountOperations(module());
-  const plan::Timing& timing = *timer()->before_runs();
+  const plan::Timing& timing = *estimator()->before_runs();
   const auto uncounted = std::ranges::count_if(timing.assumptions, &plan::Assumption::is_uncounted);
   return {{"flops", count.flops},
           {"transcendentals", count.transcendentals},
@@ -278,7 +278,7 @@ void Executable::AppendSizes(std::span<const ShapeRef> shapes,
 
 const std::shared_ptr<const Program>& Executable::HostProgram(bool is_timed) const {
   if (missing_constant_) throw Error(*missing_constant_);
-  const bool notes = is_timed && timer()->is_open();
+  const bool notes = is_timed && estimator()->is_open();
   const std::lock_guard lock(mutex_);
   std::shared_ptr<const Program>& kept = notes ? noting_program_ : host_program_;
   if (kept == nullptr) {

@@ -59,7 +59,7 @@ class Executable {
   // the first call.
   uint64_t ComputationHash() const;
   // Each is made on the first call.
-  const std::shared_ptr<Timer>& timer() const;
+  const std::shared_ptr<TimeEstimator>& estimator() const;
   const std::shared_ptr<const report::TracedProgram>& traced() const;
   diagnosis::Examiner& examiner() const;
   // For each device, under the names of XLA's cost analysis.
@@ -101,7 +101,7 @@ class Executable {
 
   mutable std::mutex mutex_;
   mutable std::optional<uint64_t> computation_hash_;
-  mutable std::shared_ptr<Timer> timer_;
+  mutable std::shared_ptr<TimeEstimator> estimator_;
   mutable std::shared_ptr<diagnosis::Examiner> examiner_;
   mutable std::shared_ptr<const report::TracedProgram> traced_;
   mutable std::shared_ptr<const Program> host_program_;

@@ -8,7 +8,7 @@
 #include "base/options.h"
 #include "base/version.h"
 #include "base/warning.h"
-#include "compiler/host/dry_run.h"
+#include "compiler/dry/dry_run.h"
 #include "record/run_record.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/device/made_up_data.h"

@@ -10,9 +10,9 @@ namespace softtpu {
 namespace {
 
 nlohmann::json PricesOf(const plan::TargetProgram& program, const Machine& machine,
-                        const Presumptions& presumptions, const PriceRequest& request) {
+                        const PredictedInputs& predictions, const PriceRequest& request) {
   const auto time = [&](const Machine& under) {
-    return Simulator(program, under, presumptions).Run({}, Detail::kTotals);
+    return Simulator(program, under, predictions).Run({}, Detail::kTotals);
   };
   const plan::Timing timing = time(machine);
   nlohmann::json prices = {{"chip", machine.slice.generation().name},
@@ -56,8 +56,8 @@ std::string PriceProgram(const PriceRequest& request) {
   const Executable executable(slice, std::move(file.source), file.options_proto,
                               Executable::Origin::kStored, model);
   const Compiled& compiled = executable.compiled();
-  nlohmann::json prices =
-      PricesOf(compiled.target(), compiled.machine(), PresumptionsOf(compiled.program()), request);
+  nlohmann::json prices = PricesOf(compiled.target(), compiled.machine(),
+                                   PredictedInputsOf(compiled.program()), request);
   prices["peak_bytes"] = executable.report().live_peak;
   prices["temporary_bytes"] = executable.report().hbm.temporaries;
   return prices.dump();

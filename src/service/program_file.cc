@@ -158,7 +158,7 @@ std::string MemorySummary(const Executable& executable) {
                          false,
                          report->hbm_limit,
                          report->hbm.total(),
-                         {{report, executable.timer()->OfRuns(), 0}},
+                         {{report, executable.estimator()->OfRuns(), 0}},
                          {},
                          {},
                          false,

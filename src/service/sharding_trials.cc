@@ -120,8 +120,8 @@ std::string TrySharding(std::string_view program, std::string_view request_text)
   const auto compiled = std::make_shared<const Compiled>(
       module, Form::kWhole, Machine{slice, TargetOf(slice), devices}, Inspection());
   const plan::Report& memory = compiled->report();
-  const Timer timer(compiled);
-  const plan::Timing& time = *timer.before_runs();
+  const TimeEstimator estimator(compiled);
+  const plan::Timing& time = *estimator.before_runs();
   const double waits = time.seconds_by_bound[static_cast<int>(plan::Bound::kCommunication)];
   return Json{{"seconds", time.seconds},
               {"likely_seconds", {time.likely.low, time.likely.high}},

@@ -15,7 +15,7 @@ class TimedLaunch final : public LaunchObserver {
  public:
   TimedLaunch(std::shared_ptr<Timetable> timetable, const LaunchToTime& launch)
       : timetable_(std::move(timetable)),
-        timer_(launch.executable.timer()),
+        estimator_(launch.executable.estimator()),
         program_(launch.executable.number()),
         counts_as_run_(launch.counts_as_run),
         done_(launch.done),
@@ -31,21 +31,22 @@ class TimedLaunch final : public LaunchObserver {
     for (LaunchPart& part : launch.parts) {
       devices_.push_back(part.device);
       std::shared_ptr<const plan::Tally> own;
-      if (timer_->is_open()) {
-        const auto of_all_runs = timer_->TallyOf(all.size() > 1 ? IndexOf(all, part.device) : 0);
+      if (estimator_->is_open()) {
+        const auto of_all_runs =
+            estimator_->TallyOf(all.size() > 1 ? IndexOf(all, part.device) : 0);
         if (of_all_runs != nullptr) part.tallies.push_back(of_all_runs);
         if (of_all_runs != nullptr || is_traced || tallies_.empty())
           own = tallies_.emplace_back(part.tallies.emplace_back(std::make_shared<plan::Tally>()));
       }
       if (is_traced) {
-        LaunchTrace::Note({executable.traced(), timer_, own, part.device,
+        LaunchTrace::Note({executable.traced(), estimator_, own, part.device,
                            launch.hbm[part.device]->statistics().in_use, place_});
       }
     }
   }
 
   void OnStart() noexcept override {
-    if (timer_->may_never_end()) job_clock::CountLaunchesThatMayNeverEnd(1);
+    if (estimator_->may_never_end()) job_clock::CountLaunchesThatMayNeverEnd(1);
     if (joint_hosts_ > 0) job_clock::EnterJointLaunch(joint_hosts_);
   }
 
@@ -63,13 +64,13 @@ class TimedLaunch final : public LaunchObserver {
   void OnEnd(bool has_succeeded) noexcept override {
     const job_clock::OwnWork work;
     if (joint_hosts_ > 0) job_clock::LeaveJointLaunch(joint_hosts_);
-    if (timer_->may_never_end()) job_clock::CountLaunchesThatMayNeverEnd(-1);
+    if (estimator_->may_never_end()) job_clock::CountLaunchesThatMayNeverEnd(-1);
     if (has_succeeded) BestEffort([&] { Book(); });
   }
 
  private:
   void Book() {
-    const double seconds = timer_->SecondsOfSlowest(tallies_);
+    const double seconds = estimator_->SecondsOfSlowest(tallies_);
     // Hosts have agreed on a start, and the time that their messages took is not the job's.
     const Nanoseconds called =
         proposals_.empty() || has_called_back_ ? job_clock::Now() : dispatched_;
@@ -95,7 +96,7 @@ class TimedLaunch final : public LaunchObserver {
   }
 
   const std::shared_ptr<Timetable> timetable_;
-  const std::shared_ptr<Timer> timer_;
+  const std::shared_ptr<TimeEstimator> estimator_;
   const size_t program_;
   const bool counts_as_run_;
   const EventRef done_;

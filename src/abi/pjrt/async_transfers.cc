@@ -24,13 +24,14 @@ struct AsyncHostToDeviceTransferManager {
   std::deque<Slot> slots{};
 };
 
-// Every address of the host is within reach already.
 void HostMemoryAllocator_Allocate::Run() {
   auto memory = std::make_unique<Storage>(static_cast<int64_t>(size));
   ptr = reinterpret_cast<uint8_t*>(memory->data());
   deleter = [](void* /*bytes*/, void* owner) { delete static_cast<Storage*>(owner); };
   deleter_arg = memory.release();
 }
+
+// Every address of the host is within reach already.
 void Client_DmaMap::Run() {}
 void Client_DmaUnmap::Run() {}
 

@@ -74,11 +74,11 @@ double OverlappedSeconds(double arithmetic, double memory, const MachineModel& m
 }
 
 CostModel::CostModel(const plan::TargetProgram& program, const Machine& machine,
-                     Presumptions presumptions)
+                     PredictedInputs predictions)
     : program_(program),
       machine_(machine),
       model_(*machine.model),
-      presumptions_(std::move(presumptions)),
+      predictions_(std::move(predictions)),
       torus_(machine.slice, model_) {}
 
 double CostModel::HbmBytes(const Value* value) const {
@@ -132,12 +132,12 @@ std::vector<plan::Inputs> CostModel::CallsOf(const Op& op, const Dims& deciding,
                                              const plan::Counts& counts, Cost& cost) const {
   const plan::Counts::Site* site = counts.Find(op.Int(Attr::kSite));
   std::vector<plan::Inputs> calls = site != nullptr ? site->calls : std::vector<plan::Inputs>(1);
-  const auto presumed = presumptions_.find(op.Int(Attr::kSite));
+  const auto predicted = predictions_.find(op.Int(Attr::kSite));
   for (const int64_t operand : deciding) {
     if (calls[0].contains(operand)) continue;
     const Literal* value = ConstantBehind(op.operands[operand]);
-    if (presumed != presumptions_.end() && presumed->second.contains(operand)) {
-      const Presumed& own = presumed->second.at(operand);
+    if (predicted != predictions_.end() && predicted->second.contains(operand)) {
+      const PredictedInput& own = predicted->second.at(operand);
       value = &own.value;
       if (own.rests_on) cost.assumptions = {*own.rests_on};
     }

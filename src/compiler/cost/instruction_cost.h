@@ -6,7 +6,7 @@
 #include "compiler/cost/collective_time.h"
 #include "compiler/cost/kernel/play_kernel.h"
 #include "compiler/cost/machine.h"
-#include "compiler/counts/presume.h"
+#include "compiler/counts/predict_inputs.h"
 #include "hardware/torus.h"
 #include "plan/target_program.h"
 #include "plan/timing.h"
@@ -44,10 +44,10 @@ double OverlappedSeconds(double arithmetic, double memory, const MachineModel& m
 class CostModel {
  public:
   CostModel(const plan::TargetProgram& program, const Machine& machine,
-            Presumptions presumptions = {});
+            PredictedInputs predictions = {});
 
   // Loops and branches cost nothing themselves. What `counts` says of a site comes before what is
-  // presumed.
+  // predicted.
   Cost Of(const Op& instruction, const plan::Counts& counts = {},
           Detail detail = Detail::kTimeline);
 
@@ -70,7 +70,7 @@ class CostModel {
   const plan::TargetProgram& program_;
   const Machine& machine_;
   const MachineModel& model_;
-  Presumptions presumptions_;
+  PredictedInputs predictions_;
   Torus torus_;
   std::map<const mosaic::Kernel*, KernelPlayer> players_;
   // By the hash of their inputs too.

@@ -218,9 +218,9 @@ class Simulator::Launch {
 };
 
 Simulator::Simulator(const plan::TargetProgram& program, const Machine& machine,
-                     Presumptions presumptions)
+                     PredictedInputs predictions)
     : module_(program.module),
-      costs_(program, machine, std::move(presumptions)),
+      costs_(program, machine, std::move(predictions)),
       fixed_counts_(program.module) {}
 
 const Cost& Simulator::FixedCostOf(const Op& op) {

@@ -13,7 +13,8 @@ namespace softtpu {
 // prices an instruction once, unless its work follows from a run's inputs.
 class Simulator {
  public:
-  Simulator(const plan::TargetProgram& program, const Machine& machine, Presumptions presumptions);
+  Simulator(const plan::TargetProgram& program, const Machine& machine,
+            PredictedInputs predictions);
 
   plan::Timing Run(const plan::Counts& counts, Detail detail);
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "compiler/host/result_origins.h"
+#include "compiler/dry/result_origins.h"
 
 namespace softtpu {
 namespace {

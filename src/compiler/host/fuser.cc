@@ -100,7 +100,7 @@ std::vector<plan::Slot> Fuser::SlotsUnder(const Value* value) const {
   return slots;
 }
 
-std::vector<const Value*> Fuser::InputsOf(const Group& group) {
+std::vector<const Value*> Fuser::ValuesReadBy(const Group& group) {
   std::vector<const Value*> inputs;
   for (const Op* op : group.ops)
     inputs.insert(inputs.end(), op->operands.begin(), op->operands.end());
@@ -110,7 +110,7 @@ std::vector<const Value*> Fuser::InputsOf(const Group& group) {
 
 std::vector<View> Fuser::PortsOf(const Group& group) const {
   std::vector<View> views;
-  for (const Value* input : InputsOf(group)) {
+  for (const Value* input : ValuesReadBy(group)) {
     if (const auto& view = states_[input->id].view) views.push_back(*view);
   }
   for (const auto& [value, destination] : group.stores) views.push_back(destination);

@@ -97,7 +97,7 @@ class Fuser {
   std::vector<Mask> CellsOf(const Group& group, Dims& sizes);
 
   std::vector<plan::Slot> SlotsUnder(const Value* value) const;
-  static std::vector<const Value*> InputsOf(const Group& group);
+  static std::vector<const Value*> ValuesReadBy(const Group& group);
   // The views that the group's loop reads or stores into.
   std::vector<View> PortsOf(const Group& group) const;
   // The view as a loop over the value walks it.

@@ -116,7 +116,7 @@ void Fuser::Unmask(const Value* value) {
 // Empty if the loop reads no masked view, or had to have them put together first.
 std::vector<Mask> Fuser::CellsOf(const Group& group, Dims& sizes) {
   constexpr int64_t kMostCells = 1024;
-  const std::vector<const Value*> inputs = InputsOf(group);
+  const std::vector<const Value*> inputs = ValuesReadBy(group);
   std::vector<std::shared_ptr<const Pieces>> masked;
   for (const Value* input : inputs) {
     if (StateOf(input).pieces == nullptr) continue;

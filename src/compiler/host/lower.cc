@@ -17,14 +17,14 @@ plan::Step MoveStep(const std::vector<Slot>& from, const std::vector<Slot>& to) 
   return {std::move(move), from, {}, nullptr};
 }
 
+}  // namespace
+
 std::vector<plan::Result> Unallocated(const std::vector<Slot>& slots) {
   std::vector<plan::Result> results;
   results.reserve(slots.size());
-  for (Slot slot : slots) results.push_back({slot});
+  for (const Slot slot : slots) results.push_back({slot});
   return results;
 }
-
-}  // namespace
 
 std::vector<Slot> Lowering::NewSlots(const Values& values) {
   std::vector<Slot> slots;

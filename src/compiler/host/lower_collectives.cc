@@ -79,14 +79,11 @@ void Lowering::LowerCollective(const Op& op) {
   // Every device holds what it has here at the same time.
   fuser_.CloseHoardingGroups();
   const std::vector<plan::Slot> slots = NewSlots(op.results);
-  std::vector<plan::Result> results;
-  results.reserve(slots.size());
-  for (const plan::Slot slot : slots) results.push_back({slot});
   plan::Collective collective = CollectiveOf(op, signature);
   // Different programs share no work.
   collective.id = op.kind == OpKind::kShare ? op.result()->id
                                             : writer_.NewCollectiveId(HashMeaning(op, collective));
-  writer_.Append({std::move(collective), reads, results, &op},
+  writer_.Append({std::move(collective), reads, Unallocated(slots), &op},
                  static_cast<double>(op.operands[0]->type.count()));
   DefineAll(op.results, slots);
 }

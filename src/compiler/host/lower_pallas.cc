@@ -30,10 +30,8 @@ bool Lowering::LowerPallas(const Op& op) {
     fuser_.CloseHoardingGroups();
   }
   const std::vector<plan::Slot> slots = NewSlots(op.results);
-  std::vector<plan::Result> results;
-  results.reserve(slots.size());
-  for (const plan::Slot slot : slots) results.push_back({slot});
-  writer_.Append({std::move(action), reads, results, &op}, std::numeric_limits<double>::infinity());
+  writer_.Append({std::move(action), reads, Unallocated(slots), &op},
+                 std::numeric_limits<double>::infinity());
   DefineAll(op.results, slots);
   return true;
 }

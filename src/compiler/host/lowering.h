@@ -4,6 +4,9 @@
 
 namespace softtpu {
 
+// For a step that brings its own memory.
+std::vector<plan::Result> Unallocated(const std::vector<plan::Slot>& slots);
+
 // Lowers ops in order. Each family has its own file.
 class Lowering {
  public:

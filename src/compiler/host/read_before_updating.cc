@@ -5,17 +5,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/passes/dead_code.h"
+
 namespace softtpu {
 namespace {
 
 bool IsUpdate(const Op* op) {
   return op->kind == OpKind::kPut || op->kind == OpKind::kDynamicUpdateSlice;
-}
-
-Values InputsOf(const Op& op) {
-  Values inputs = CapturedValues(op);
-  inputs.insert(inputs.end(), op.operands.begin(), op.operands.end());
-  return inputs;
 }
 
 }  // namespace

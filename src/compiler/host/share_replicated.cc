@@ -19,13 +19,6 @@ using Pattern = Replication::Pattern;
 constexpr int64_t kLeastBytes = int64_t{16} * 1024;
 
 bool IsLarge(const Value* value) { return value->type.bytes() >= kLeastBytes; }
-bool IsControlFlow(const Op& op) { return (op.info().flags & OpInfo::kControlFlow) != 0; }
-
-Values Inputs(const Op& op) {
-  Values inputs = IsControlFlow(op) ? CapturedValues(op) : Values();
-  inputs.insert(inputs.end(), op.operands.begin(), op.operands.end());
-  return inputs;
-}
 
 bool StandsAlone(const Op& op) {
   if (IsCollective(op) || HasEffects(op)) return false;
@@ -91,7 +84,7 @@ class Sharer {
       if (op.kind == OpKind::kConstant || op.kind == OpKind::kBarrier || op.results.empty() ||
           !CanShare(op))
         continue;
-      const Values inputs = Inputs(op);
+      const Values inputs = InputsOf(op);
       if (std::ranges::none_of(op.results, IsLarge) && std::ranges::none_of(inputs, IsLarge) &&
           op.kind != OpKind::kWhile)
         continue;
@@ -113,7 +106,7 @@ class Sharer {
     };
     for (Op* op : std::exchange(region.ops, {})) {
       const Pattern pattern = replication_.Of(*op);
-      const Values inputs = Inputs(*op);
+      const Values inputs = InputsOf(*op);
       const bool continues =
           op->kind != OpKind::kBroadcast && std::ranges::any_of(inputs, [&](const Value* x) {
             return pending_in_[x->id] == pattern;
@@ -129,7 +122,7 @@ class Sharer {
         continue;
       }
       for (Region& inner : op->regions) {
-        if (IsControlFlow(*op)) ShareIn(inner);
+        if (op->Is(OpInfo::kControlFlow)) ShareIn(inner);
       }
       region.ops.push_back(op);
     }

@@ -19,6 +19,10 @@ struct StripSizes {
 // Replaces each run of loops and products that work row by row with one step, which takes a strip
 // of rows through all of them. So a softmax or a product's epilogue reads memory once, and what
 // only the run needs never leaves the cache. The plan's slots must have their releases.
+//
+//   s = matmul(q, k)            for each strip of 64 rows:
+//   m = max of rows(s)    =>      s = matmul(q[strip], k)
+//   e = exp(s - m)                e[strip] = exp(s - max of rows(s))
 void CutIntoStrips(plan::Plan& plan, const StripSizes& sizes = {});
 
 }  // namespace softtpu

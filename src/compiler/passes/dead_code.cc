@@ -27,6 +27,12 @@ void RemoveDeadCode(Module& module) {
   Sweep(module.main, live);
 }
 
+Values InputsOf(const Op& op) {
+  Values inputs = op.operands;
+  if (!op.regions.empty()) std::ranges::copy(CapturedValues(op), std::back_inserter(inputs));
+  return inputs;
+}
+
 std::vector<int> CountUses(const Module& module) {
   std::vector<int> uses(module.value_count());
   const auto count = [&](const Values& values) {

@@ -66,14 +66,6 @@ Value* OriginOf(Value* value, FunctionRef<bool(const Value*)> stops) {
   return value;
 }
 
-Values InputsOf(const Op& instruction) {
-  Values inputs = instruction.operands;
-  if (instruction.regions.empty()) return inputs;
-  const Values captured = CapturedValues(instruction);
-  inputs.insert(inputs.end(), captured.begin(), captured.end());
-  return inputs;
-}
-
 bool KeepsStep(const plan::TargetProgram& program, const Op& op) {
   if (op.kind != kConvert) return IsElementwise(op) || plan::IsView(op);
   const Value* x = op.operands[0];

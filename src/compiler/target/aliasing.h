@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/passes/dead_code.h"
 #include "plan/target_program.h"
 
 namespace softtpu::target {
@@ -23,9 +24,6 @@ std::optional<size_t> OverwrittenOperand(const Op& op, size_t index);
 // The first of the values that were overwritten in turn to make this one, or the last at which to
 // stop.
 Value* OriginOf(Value* value, FunctionRef<bool(const Value*)> stops);
-
-// The values that an instruction uses: its operands, and what its loop or its branches capture.
-Values InputsOf(const Op& instruction);
 
 // By operand: whether each element is read only where the results' are written, so that a result
 // may take its memory.

@@ -10,7 +10,7 @@
 #include "compiler/passes/dead_code.h"
 #include "compiler/target/aliasing.h"
 #include "compiler/target/layout_rules.h"
-#include "compiler/target/profile.h"
+#include "compiler/target/live_bytes.h"
 
 namespace softtpu::target {
 namespace {

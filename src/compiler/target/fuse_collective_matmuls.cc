@@ -1,10 +1,6 @@
 // After "Overlap Communication with Dependent Computation via Decomposition" (Wang et al., ASPLOS
-// 2023), and the windowed einsums of XLA's spmd_partitioner:
-//
-//   w = all-gather(part)
-//   y = fusion(x, w)        =>   y = fusion(x, part), which holds the all-gather too
-//
-// The matmul then works on each device's part while the next one arrives.
+// 2023), and the windowed einsums of XLA's spmd_partitioner.
+// The matmul works on each device's part while the next one arrives.
 
 #include <algorithm>
 #include <unordered_map>

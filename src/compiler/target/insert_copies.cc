@@ -14,15 +14,15 @@ namespace {
 
 class Copier {
  public:
-  // The region may overwrite its homes, and what it makes itself.
-  Copier(TargetProgram& program, Region& region, Values homes)
-      : program_(program), region_(region), homes_(std::move(homes)) {
+  // The region may overwrite its destinations, and what it makes itself.
+  Copier(TargetProgram& program, Region& region, Values destinations)
+      : program_(program), region_(region), destinations_(std::move(destinations)) {
     for (size_t place = 0; place < region.ops.size(); ++place) {
       for (Value* input : InputsOf(*region.ops[place])) last_reads_[BaseOf(input)] = place;
     }
     for (Value* result : region.results) last_reads_[BaseOf(result)] = region.ops.size();
-    for (Value* home : homes_) {
-      if (home != nullptr) chains_[home] = {home, kNever};
+    for (Value* destination : destinations_) {
+      if (destination != nullptr) chains_[destination] = {destination, kNever};
     }
   }
 
@@ -86,24 +86,27 @@ class Copier {
 
   // A branch may hand on, or overwrite, an array that nothing needs afterwards.
   void VisitRegions(Op& op, size_t place) {
-    Values homes(op.results.size());
+    Values destinations(op.results.size());
     std::unordered_set<const Value*> taken;
-    for (size_t i = 0; op.kind == OpKind::kCase && i < homes.size(); ++i) {
+    for (size_t i = 0; op.kind == OpKind::kCase && i < destinations.size(); ++i) {
       for (const Region& branch : op.regions) {
         Value* origin =
             OriginOf(branch.results[i], [&](const Value* each) { return chains_.contains(each); });
-        if (homes[i] != nullptr || !DiesAt(origin, place) || !taken.insert(origin).second) continue;
-        homes[i] = origin;
+        if (destinations[i] != nullptr || !DiesAt(origin, place) || !taken.insert(origin).second)
+          continue;
+        destinations[i] = origin;
         Extend(op.results[i], chains_[origin], place);
       }
     }
     for (size_t i = 0; i < op.regions.size(); ++i)
-      Copier(program_, op.regions[i], op.kind == OpKind::kCase ? homes : HomesOf(op, i)).Run();
+      Copier(program_, op.regions[i],
+             op.kind == OpKind::kCase ? destinations : DestinationsOf(op, i))
+          .Run();
   }
 
-  bool IsVacated(const Value* home, const Chain& chain, const std::vector<Op*>& ops) const {
-    const auto overwritten = ends_.find(home);
-    const auto read = last_reads_.find(home);
+  bool IsVacated(const Value* destination, const Chain& chain, const std::vector<Op*>& ops) const {
+    const auto overwritten = ends_.find(destination);
+    const auto read = last_reads_.find(destination);
     if (overwritten != ends_.end()) return overwritten->second < chain.made;
     if (read == last_reads_.end() || read->second != chain.made)
       return read == last_reads_.end() || read->second < chain.made;
@@ -111,12 +114,12 @@ class Copier {
     if (maker.Is(OpInfo::kControlFlow)) return false;
     const std::vector<bool> in_step = ReadsInStep(program_, maker);
     for (size_t i = 0; i < in_step.size(); ++i) {
-      if (!in_step[i] && BaseOf(maker.operands[i]) == home) return false;
+      if (!in_step[i] && BaseOf(maker.operands[i]) == destination) return false;
     }
     return true;
   }
 
-  // What is in another result's home must leave it before any copy arrives there.
+  // What is in another result's destination must leave it before any copy arrives there.
   void PlaceResults(const std::vector<Op*>& ops) {
     std::unordered_set<const Value*> claimed;
     std::vector<size_t> misplaced;
@@ -124,15 +127,16 @@ class Copier {
       Value*& result = region_.results[i];
       if (!plan::IsInMemory(result)) continue;
       const auto found = chains_.find(BaseOf(result));
-      const bool is_in_a_home = found != chains_.end() && found->second.made == kNever;
+      const bool is_in_a_destination = found != chains_.end() && found->second.made == kNever;
       const bool may_stay =
-          is_in_a_home ? found->second.origin == homes_[i]
-                       : found != chains_.end() &&
-                             (homes_[i] == nullptr || IsVacated(homes_[i], found->second, ops));
+          is_in_a_destination
+              ? found->second.origin == destinations_[i]
+              : found != chains_.end() && (destinations_[i] == nullptr ||
+                                           IsVacated(destinations_[i], found->second, ops));
       if (may_stay && claimed.insert(found->second.origin).second) continue;
-      const bool is_displaced = is_in_a_home && found->second.origin != homes_[i];
+      const bool is_displaced = is_in_a_destination && found->second.origin != destinations_[i];
       if (is_displaced) result = Copy(result, LocationOf(result));
-      if (!is_displaced || homes_[i] != nullptr) misplaced.push_back(i);
+      if (!is_displaced || destinations_[i] != nullptr) misplaced.push_back(i);
     }
     for (const size_t i : misplaced)
       region_.results[i] = Copy(region_.results[i], LocationOf(region_.results[i]));
@@ -144,7 +148,7 @@ class Copier {
 
   TargetProgram& program_;
   Region& region_;
-  const Values homes_;
+  const Values destinations_;
   std::unordered_map<const Value*, size_t> last_reads_;
   std::unordered_map<const Value*, Chain> chains_;  // of each value that may be overwritten
   std::unordered_map<const Value*, size_t> ends_;   // by origin: the last read of its chain so far
@@ -153,7 +157,7 @@ class Copier {
 }  // namespace
 
 void InsertCopies(TargetProgram& program) {
-  Copier(program, program.module.main, HomesOfMain(program)).Run();
+  Copier(program, program.module.main, DestinationsOfMain(program)).Run();
 }
 
 }  // namespace softtpu::target

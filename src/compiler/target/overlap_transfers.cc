@@ -10,8 +10,8 @@
 #include "compiler/cost/instruction_cost.h"
 #include "compiler/counts/trip_counts.h"
 #include "compiler/target/allocations.h"
+#include "compiler/target/live_bytes.h"
 #include "compiler/target/passes.h"
-#include "compiler/target/profile.h"
 #include "compiler/target/region_graph.h"
 
 namespace softtpu::target {
@@ -41,7 +41,7 @@ class Overlapper {
       ends_.push_back(clock);
       states_.push_back({clock, graph.nodes[node].after, graph.nodes[node].before.size()});
       profile_.Add(node, node, live[node]);
-      for (const int reader : graph.nodes[node].rather_before) {
+      for (const int reader : graph.nodes[node].old_value_readers) {
         if (reader > node) continue;
         states_[reader].after.push_back(node);
         ++states_[node].awaited;
@@ -199,7 +199,7 @@ class Overlapper {
   const int count_;
   std::vector<State> states_;
   std::vector<double> ends_;  // by the core's clock
-  Profile profile_;
+  LiveBytesTree profile_;
   std::set<std::pair<double, int>> ready_;
   Buses buses_;
   std::vector<Flight> flights_;
@@ -213,14 +213,14 @@ class Overlapper {
 
 // A region, with those within it.
 struct Nest {
-  Nest(const TargetProgram& program, Region& own, const Values& homes)
-      : region(&own), graph(program, own, homes) {
+  Nest(const TargetProgram& program, Region& own, const Values& destinations)
+      : region(&own), graph(program, own, destinations) {
     for (int i = 0; i < std::ssize(graph.nodes); ++i) {
       RegionGraph::Node& node = graph.nodes[i];
       for (size_t j = 0; node.op->Is(OpInfo::kControlFlow) && j < node.op->regions.size(); ++j)
         node.within = std::max(
             node.within,
-            inner[i].emplace_back(program, node.op->regions[j], HomesOf(*node.op, j)).peak);
+            inner[i].emplace_back(program, node.op->regions[j], DestinationsOf(*node.op, j)).peak);
     }
     if (!own.ops.empty()) peak = std::ranges::max(graph.LiveBytes());
   }
@@ -267,7 +267,7 @@ void OverlapTransfers(TargetProgram& program, const Machine& machine, int64_t ro
   if (!has_transfers || !machine.target.overlaps_transfers) return;
   const int64_t lean = Allocations(program).Peak(plan::Space::kHbm);
   CostModel model(program, machine);
-  Nest main(program, program.module.main, HomesOfMain(program));
+  Nest main(program, program.module.main, DestinationsOfMain(program));
   OverlapAll(program, model, main, room);
   program.overlap_bytes = std::max<int64_t>(Allocations(program).Peak(plan::Space::kHbm) - lean, 0);
 }

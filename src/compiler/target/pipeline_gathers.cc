@@ -1,9 +1,4 @@
-// After XLA's collective_pipeliner.cc, in its backward direction:
-//
-//   for i:                          w = gather(stack[0])
-//     w = gather(stack[i])    =>    for i:
-//     x = layer(x, w)                 x, w = layer(x, w), gather(stack[i + 1])
-//
+// After XLA's collective_pipeliner.cc, in its backward direction.
 // A slice is clamped, so the last iteration gathers once too often where XLA would peel it.
 
 #include <algorithm>

@@ -161,7 +161,7 @@ class VmemPlacer {
   TargetProgram& program_;
   const Allocations found_;
   const int64_t capacity_;
-  Profile profile_;
+  LiveBytesTree profile_;
   std::multimap<const Op*, Op*> fetches_;  // by the instruction that they go before
 };
 

@@ -131,7 +131,7 @@ class Prefetcher {
   CostModel costs_;
   const int64_t capacity_;
   const Allocations found_;
-  Profile vmem_;
+  LiveBytesTree vmem_;
   std::unordered_map<const Op*, int64_t> steps_;
   std::multimap<const Op*, Op*> inserted_;  // by the instruction that they go before
 };

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "compiler/target/aliasing.h"
-#include "compiler/target/profile.h"
+#include "compiler/target/live_bytes.h"
 
 namespace softtpu::target {
 namespace {
@@ -21,23 +21,24 @@ void SortAndDeduplicate(std::vector<int>& list) {
 
 }  // namespace
 
-Values HomesOfMain(const plan::TargetProgram& program) {
+Values DestinationsOfMain(const plan::TargetProgram& program) {
   const Region& main = program.module.main;
-  Values homes(main.results.size());
+  Values destinations(main.results.size());
   for (size_t i = 0; i < program.ports.donations.size(); ++i) {
-    if (program.ports.donations[i] >= 0) homes[program.ports.donations[i]] = main.arguments[i];
+    if (program.ports.donations[i] >= 0)
+      destinations[program.ports.donations[i]] = main.arguments[i];
   }
-  return homes;
+  return destinations;
 }
 
-Values HomesOf(const Op& control_flow, size_t region) {
+Values DestinationsOf(const Op& control_flow, size_t region) {
   const Region& inner = control_flow.regions[region];
   return control_flow.kind == OpKind::kWhile && region == 1 ? inner.arguments
                                                             : Values(inner.results.size());
 }
 
 RegionGraph::RegionGraph(const plan::TargetProgram& program, const Region& region,
-                         const Values& homes) {
+                         const Values& destinations) {
   struct Facts {
     int maker = -1;
     int buffer = -1;
@@ -89,13 +90,14 @@ RegionGraph::RegionGraph(const plan::TargetProgram& program, const Region& regio
       }
     }
   }
-  for (size_t i = 0; i < homes.size(); ++i) {
-    if (const int maker = homes[i] != nullptr ? facts[origin_of(region.results[i])].maker : -1;
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    if (const int maker =
+            destinations[i] != nullptr ? facts[origin_of(region.results[i])].maker : -1;
         maker >= 0)
-      overwrites.emplace_back(maker, homes[i]);
+      overwrites.emplace_back(maker, destinations[i]);
   }
   for (const auto& [writer, value] : overwrites) {
-    std::ranges::copy_if(facts[value].readers, std::back_inserter(nodes[writer].rather_before),
+    std::ranges::copy_if(facts[value].readers, std::back_inserter(nodes[writer].old_value_readers),
                          [&, own = writer](int reader) { return reader != own; });
   }
 }

@@ -8,8 +8,8 @@ namespace softtpu::target {
 
 // For each of a region's results, the argument whose memory it is to end in, or null if it has its
 // own.
-Values HomesOfMain(const plan::TargetProgram& program);
-Values HomesOf(const Op& control_flow, size_t region);
+Values DestinationsOfMain(const plan::TargetProgram& program);
+Values DestinationsOf(const Op& control_flow, size_t region);
 
 // What orders a region's instructions, and the HBM that each takes and frees.
 struct RegionGraph {
@@ -18,7 +18,7 @@ struct RegionGraph {
     std::vector<int> before;  // those with the longest path to them first
     std::vector<int> after;
     // Those that read what it overwrites. If one comes later, that takes a copy.
-    std::vector<int> rather_before;
+    std::vector<int> old_value_readers;
     std::vector<int> reads;  // buffers
     int depth = 0;
     int64_t made = 0;
@@ -31,7 +31,7 @@ struct RegionGraph {
     std::vector<int> readers;
   };
 
-  RegionGraph(const plan::TargetProgram& program, const Region& region, const Values& homes);
+  RegionGraph(const plan::TargetProgram& program, const Region& region, const Values& destinations);
 
   // The bytes that are alive while each runs, in this order.
   std::vector<int64_t> LiveBytes(const std::vector<int>& order) const;

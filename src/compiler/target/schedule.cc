@@ -32,13 +32,13 @@ class Placer {
       const int index = path.back().first;
       const RegionGraph::Node& node = graph_.nodes[index];
       const size_t next = path.back().second++;
-      if (states_[index].is_placed || next == node.before.size() + node.rather_before.size()) {
+      if (states_[index].is_placed || next == node.before.size() + node.old_value_readers.size()) {
         states_[index].is_on_path = false;
         path.pop_back();
         PlaceWithFollowers(index);
       } else if (next < node.before.size()) {
         if (!states_[node.before[next]].is_placed) enter(node.before[next]);
-      } else if (const int reader = node.rather_before[next - node.before.size()];
+      } else if (const int reader = node.old_value_readers[next - node.before.size()];
                  !states_[reader].is_placed && IsFreeOfPath(reader)) {
         enter(reader);
       }
@@ -82,7 +82,7 @@ class Placer {
     int64_t read = 0;
     for (const int buffer : node.reads) read = std::max(read, graph_.buffers[buffer].bytes);
     return (freed >= node.made || node.made <= read / 64) &&
-           std::ranges::all_of(node.rather_before,
+           std::ranges::all_of(node.old_value_readers,
                                [&](int reader) { return states_[reader].is_placed; });
   }
 
@@ -136,12 +136,12 @@ std::vector<int> OrderForMemory(const RegionGraph& graph) {
 }
 
 // Returns the region's peak.
-int64_t Order(const TargetProgram& program, Region& region, const Values& homes) {
-  RegionGraph graph(program, region, homes);
+int64_t Order(const TargetProgram& program, Region& region, const Values& destinations) {
+  RegionGraph graph(program, region, destinations);
   for (RegionGraph::Node& node : graph.nodes) {
     for (size_t i = 0; node.op->Is(OpInfo::kControlFlow) && i < node.op->regions.size(); ++i)
       node.within =
-          std::max(node.within, Order(program, node.op->regions[i], HomesOf(*node.op, i)));
+          std::max(node.within, Order(program, node.op->regions[i], DestinationsOf(*node.op, i)));
   }
   const std::vector<int> order = OrderForMemory(graph);
   for (size_t place = 0; place < order.size(); ++place)
@@ -151,6 +151,8 @@ int64_t Order(const TargetProgram& program, Region& region, const Values& homes)
 
 }  // namespace
 
-void Schedule(TargetProgram& program) { Order(program, program.module.main, HomesOfMain(program)); }
+void Schedule(TargetProgram& program) {
+  Order(program, program.module.main, DestinationsOfMain(program));
+}
 
 }  // namespace softtpu::target

@@ -10,18 +10,18 @@ namespace softtpu::target {
 
 using enum OpKind;
 
-Profile VmemInUse(const Allocations& found, const Target& target) {
-  Profile profile(std::ssize(found.steps));
+LiveBytesTree VmemInUse(const Allocations& found, const Target& target) {
+  LiveBytesTree in_use(std::ssize(found.steps));
   for (int64_t step = 0; step < std::ssize(found.steps); ++step) {
     const Op* op = found.steps[step].op;
     if (const mosaic::Kernel* kernel = op != nullptr ? mosaic::KernelOf(*op) : nullptr)
-      profile.Add(step, step, std::max<int64_t>(kernel->vmem_limit - target.scoped_vmem_bytes, 0));
+      in_use.Add(step, step, std::max<int64_t>(kernel->vmem_limit - target.scoped_vmem_bytes, 0));
   }
   for (const plan::Allocation& allocation : found.list) {
     if (allocation.space == plan::Space::kVmem)
-      profile.Add(allocation.first_charged(), allocation.last, allocation.bytes);
+      in_use.Add(allocation.first_charged(), allocation.last, allocation.bytes);
   }
-  return profile;
+  return in_use;
 }
 
 bool ReadsWhole(const Op& op, const Value* operand) {

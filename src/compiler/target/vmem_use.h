@@ -3,7 +3,7 @@
 // What the two passes that fill VMEM share.
 
 #include "compiler/target/allocations.h"
-#include "compiler/target/profile.h"
+#include "compiler/target/live_bytes.h"
 
 namespace softtpu::target {
 
@@ -16,7 +16,7 @@ inline int64_t VmemForArrays(const Target& target) {
 }
 
 // How much of that is taken at each step, by arrays and by kernels that ask for more.
-Profile VmemInUse(const Allocations& found, const Target& target);
+LiveBytesTree VmemInUse(const Allocations& found, const Target& target);
 
 // Whether the instruction computes with all of that operand.
 bool ReadsWhole(const Op& op, const Value* operand);

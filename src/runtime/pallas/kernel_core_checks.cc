@@ -9,9 +9,9 @@ namespace softtpu::mosaic {
 using enum Finding::Harm;
 
 std::string KernelCore::DescribeExcess(const Place& place) const {
-  if (!place.part.stray_row) return mosaic::DescribeExcess(*place.reference, place.operands);
+  if (!place.part.missing_row) return mosaic::DescribeExcess(*place.reference, place.operands);
   return Format("the {} {}", op().kind == OpKind::kStartDma ? "row" : "element",
-                *place.part.stray_row);
+                *place.part.missing_row);
 }
 
 // A TPU checks only a TensorCore's DMAs, and those against whole tiles. JAX's
@@ -43,7 +43,8 @@ void KernelCore::CheckBounds(const Place& place, bool is_dma) const {
 // On a TPU it lands in some other buffer, so no result of ours would be right.
 void KernelCore::CheckStore(const Place& place) const {
   const Part& part = place.part;
-  const bool misses = part.reach == Part::Reach::kOutside && (part.runs.empty() || part.stray_row);
+  const bool misses =
+      part.reach == Part::Reach::kOutside && (part.runs.empty() || part.missing_row);
   if (!misses || place.reference->is_masked) return;
   const std::string line = LineOf(op().location);
   const std::string text = Format(

@@ -40,7 +40,7 @@ int64_t SizeOf(const Narrowing& slice, int64_t dim, Operands operands) {
              : std::min(named, Padded(slice.parent, dim, operands.sublanes) + 1);
 }
 
-// A stretch of elements, as it is followed back from the part to the buffer.
+// A run of elements, as it is followed back from the part to the buffer.
 struct ElementRun {
   int64_t index;
   int64_t length;
@@ -48,16 +48,16 @@ struct ElementRun {
   Reach reach = Reach::kInside;
 };
 
-void UndoBitcast(const Type& parent, int bits, ElementRun& stretch) {
+void UndoBitcast(const Type& parent, int bits, ElementRun& run) {
   const int64_t columns = parent.dims.back();
-  const int64_t column = stretch.index % columns;
-  const int64_t bit = stretch.index / columns * bits + stretch.shift;
-  stretch.index = bit / BitsOf(parent.element) * columns + column;
-  stretch.shift = static_cast<int>(bit % BitsOf(parent.element));
-  stretch.length = std::min(stretch.length, columns - column);
+  const int64_t column = run.index % columns;
+  const int64_t bit = run.index / columns * bits + run.shift;
+  run.index = bit / BitsOf(parent.element) * columns + column;
+  run.shift = static_cast<int>(bit % BitsOf(parent.element));
+  run.length = std::min(run.length, columns - column);
 }
 
-void UndoSlice(const Narrowing& slice, Operands operands, ElementRun& stretch) {
+void UndoSlice(const Narrowing& slice, Operands operands, ElementRun& run) {
   const Dims& whole = slice.parent.dims;
   int64_t dim = slice.parent.rank() - 1;
   int64_t stride = 1;
@@ -67,8 +67,8 @@ void UndoSlice(const Narrowing& slice, Operands operands, ElementRun& stretch) {
            SizeOf(slice, dim, operands) == whole[dim];
   };
   for (; dim > 0 && is_whole(); --dim) stride *= whole[dim];
-  int64_t rest = stretch.index / stride;
-  stretch.index %= stride;
+  int64_t rest = run.index / stride;
+  run.index %= stride;
   for (bool is_innermost = true; dim >= 0; stride *= whole[dim--], is_innermost = false) {
     const Narrowing::Range& range = slice.ranges[dim];
     const int64_t size = SizeOf(slice, dim, operands);
@@ -80,26 +80,25 @@ void UndoSlice(const Narrowing& slice, Operands operands, ElementRun& stretch) {
     if (!is_inside) {
       const int64_t padded = Padded(slice.parent, dim, operands.sublanes);
       end = index < 0 ? 0 : (index < padded ? padded : index + size);
-      stretch.reach = std::max(
-          stretch.reach, index >= 0 && index < padded ? Reach::kIntoPadding : Reach::kOutside);
+      run.reach =
+          std::max(run.reach, index >= 0 && index < padded ? Reach::kIntoPadding : Reach::kOutside);
     }
     if (is_innermost) {
       const int64_t rows = range.step == 1 ? std::min(size - own, end - index) : 1;
-      stretch.length = std::min(stretch.length, rows * stride - stretch.index);
+      run.length = std::min(run.length, rows * stride - run.index);
     }
-    if (is_inside) stretch.index += index * stride;
+    if (is_inside) run.index += index * stride;
   }
 }
 
-void FollowBack(const Reference& reference, Operands operands, ElementRun& stretch) {
+void FollowBack(const Reference& reference, Operands operands, ElementRun& run) {
   int bits = BitsOf(reference.element);
   for (auto step = reference.steps.rbegin();
-       step != reference.steps.rend() && stretch.reach == Reach::kInside; ++step) {
+       step != reference.steps.rend() && run.reach == Reach::kInside; ++step) {
     if (step->parent.count() == 0) {
-      stretch.reach = Reach::kOutside;
+      run.reach = Reach::kOutside;
     } else {
-      step->ranges.empty() ? UndoBitcast(step->parent, bits, stretch)
-                           : UndoSlice(*step, operands, stretch);
+      step->ranges.empty() ? UndoBitcast(step->parent, bits, run) : UndoSlice(*step, operands, run);
     }
     bits = BitsOf(step->parent.element);
   }
@@ -127,7 +126,7 @@ void Begin(const Reference& reference, Part& part) {
   part.grain = is_repacked ? grain : 0;
   part.reach = Reach::kInside;
   part.has_gaps = false;
-  part.stray_row.reset();
+  part.missing_row.reset();
   part.runs.clear();
 }
 
@@ -137,12 +136,12 @@ void Append(const Reference& reference, Operands operands, int64_t first, int64_
   const int bits = BitsOf(reference.element);
   for (int shift = 0; shift < bits; shift += part.grain > 0 ? part.grain : bits) {
     for (int64_t done = 0; done < count;) {
-      ElementRun stretch = {first + done, count - done, shift};
-      FollowBack(reference, operands, stretch);
-      part.reach = std::max(part.reach, stretch.reach);
-      if (stretch.reach == Reach::kInside)
-        part.runs.push_back({position + done, stretch.index, stretch.length, shift, stretch.shift});
-      done += stretch.length;
+      ElementRun run = {first + done, count - done, shift};
+      FollowBack(reference, operands, run);
+      part.reach = std::max(part.reach, run.reach);
+      if (run.reach == Reach::kInside)
+        part.runs.push_back({position + done, run.index, run.length, shift, run.shift});
+      done += run.length;
     }
   }
 }
@@ -223,7 +222,7 @@ void LocateRows(const Reference& reference, const Type& buffer, std::span<const 
       part.has_gaps = true;
     } else if (row < 0 || row >= row_count) {
       part.reach = Reach::kOutside;
-      if (!part.stray_row) part.stray_row = row;
+      if (!part.missing_row) part.missing_row = row;
     } else if (is_dense) {
       part.runs.push_back({position, whole.index + row * row_length, row_length, 0, 0});
     } else {

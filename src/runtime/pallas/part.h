@@ -33,9 +33,9 @@ struct Part {
   int64_t named_count = 0;
   int grain = 0;  // 0 if elements move whole
   Reach reach = Reach::kInside;
-  bool has_gaps = false;               // where an indexed reference picks nothing
-  std::optional<int32_t> stray_row{};  // the first that it picks and does not have
-  std::vector<Run> runs;               // all within the buffer
+  bool has_gaps = false;                 // where an indexed reference picks nothing
+  std::optional<int32_t> missing_row{};  // the first that it picks and does not have
+  std::vector<Run> runs;                 // all within the buffer
 
   // The least stretch of the buffer that holds it.
   Extent extent() const;

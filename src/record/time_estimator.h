@@ -13,9 +13,9 @@ namespace softtpu {
 using TimingRef = std::shared_ptr<const plan::Timing>;
 
 // Estimates a program's time, with the counts of its runs as they come. Thread-safe.
-class Timer {
+class TimeEstimator {
  public:
-  explicit Timer(std::shared_ptr<const Compiled> compiled);
+  explicit TimeEstimator(std::shared_ptr<const Compiled> compiled);
 
   // Whether its time depends on data.
   bool is_open() const { return compiled_ != nullptr; }
@@ -46,6 +46,6 @@ class Timer {
 };
 
 // What can be told of a program's counts before any run.
-Presumptions PresumptionsOf(const Module& program);
+PredictedInputs PredictedInputsOf(const Module& program);
 
 }  // namespace softtpu

@@ -1,4 +1,4 @@
-#include "compiler/host/result_origins.h"
+#include "compiler/dry/result_origins.h"
 
 #include <algorithm>
 #include <set>

@@ -1,8 +1,8 @@
-#include "compiler/host/dry_run.h"
+#include "compiler/dry/dry_run.h"
 
 #include <algorithm>
 
-#include "compiler/host/trace_data_flow.h"
+#include "compiler/dry/trace_data_flow.h"
 #include "compiler/passes/dead_code.h"
 #include "ir/builder.h"
 

@@ -18,9 +18,9 @@ std::vector<int64_t> LiveBytes(const std::vector<Lifetime>& lifetimes, int64_t s
 
 // The same, for a pass that adds lifetimes as it goes. Both calls take logarithmic time, and
 // include both ends.
-class Profile {
+class LiveBytesTree {
  public:
-  explicit Profile(int64_t step_count);
+  explicit LiveBytesTree(int64_t step_count);
 
   void Add(int64_t first, int64_t last, int64_t bytes);
   int64_t Peak(int64_t first, int64_t last) const;

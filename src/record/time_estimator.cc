@@ -1,4 +1,4 @@
-#include "record/timer.h"
+#include "record/time_estimator.h"
 
 #include <ranges>
 
@@ -28,17 +28,18 @@ std::vector<Literal> RunModule(const Module& module) {
 
 }  // namespace
 
-Timer::Timer(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {
+TimeEstimator::TimeEstimator(std::shared_ptr<const Compiled> compiled)
+    : compiled_(std::move(compiled)) {
   const TpuFloatMode mode;
-  const Presumptions presumptions = PresumptionsOf(compiled_->program());
-  simulator_.emplace(compiled_->target(), compiled_->machine(), presumptions);
+  const PredictedInputs predictions = PredictedInputsOf(compiled_->program());
+  simulator_.emplace(compiled_->target(), compiled_->machine(), predictions);
   before_runs_ = std::make_shared<const plan::Timing>(simulator_->Run({}, Detail::kTimeline));
-  if (!before_runs_->assumptions.empty() || !presumptions.empty()) return;
+  if (!before_runs_->assumptions.empty() || !predictions.empty()) return;
   simulator_.reset();
   compiled_ = nullptr;
 }
 
-std::shared_ptr<plan::Tally> Timer::TallyOf(int64_t place) {
+std::shared_ptr<plan::Tally> TimeEstimator::TallyOf(int64_t place) {
   if (!is_open()) return nullptr;
   const int64_t count = compiled_->program().signature.device_count();
   if (place % CeilDivide(count, kDevicesCounted) != 0 && place + 1 != count) return nullptr;
@@ -48,7 +49,7 @@ std::shared_ptr<plan::Tally> Timer::TallyOf(int64_t place) {
   return tally;
 }
 
-TimingRef Timer::OfRuns() {
+TimingRef TimeEstimator::OfRuns() {
   std::vector<plan::Counts> all;
   {
     const std::lock_guard lock(tallies_mutex_);
@@ -68,13 +69,14 @@ TimingRef Timer::OfRuns() {
   return slowest != nullptr ? slowest : before_runs_;
 }
 
-TimingRef Timer::OfOneRun(const plan::Counts& counts, Detail detail) {
+TimingRef TimeEstimator::OfOneRun(const plan::Counts& counts, Detail detail) {
   if (!simulator_ || counts.sites.empty()) return before_runs_;
   const std::lock_guard lock(simulator_mutex_);
   return std::make_shared<const plan::Timing>(simulator_->Run(counts, detail));
 }
 
-double Timer::SecondsOfSlowest(std::span<const std::shared_ptr<const plan::Tally>> tallies) {
+double TimeEstimator::SecondsOfSlowest(
+    std::span<const std::shared_ptr<const plan::Tally>> tallies) {
   constexpr size_t kMostRemembered = 1024;
   std::optional<double> slowest;
   for (const auto& tally : tallies) {
@@ -90,6 +92,8 @@ double Timer::SecondsOfSlowest(std::span<const std::shared_ptr<const plan::Tally
   return slowest.value_or(before_runs_->seconds);
 }
 
-Presumptions PresumptionsOf(const Module& program) { return Presume(program, RunModule); }
+PredictedInputs PredictedInputsOf(const Module& program) {
+  return PredictInputs(program, RunModule);
+}
 
 }  // namespace softtpu

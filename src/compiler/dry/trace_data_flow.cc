@@ -1,9 +1,10 @@
-#include "compiler/host/trace_data_flow.h"
+#include "compiler/dry/trace_data_flow.h"
 
 #include <algorithm>
 
-#include "compiler/host/dry_run.h"
-#include "compiler/host/result_origins.h"
+#include "compiler/dry/dry_run.h"
+#include "compiler/dry/result_origins.h"
+#include "compiler/passes/dead_code.h"
 #include "plan/plan.h"
 
 namespace softtpu {
@@ -81,8 +82,7 @@ class Tracer {
         if (op->kind == kSend || op->kind == kOutfeed) AddSends(*op);
       } else {
         // An op runs for all of its results, or for none.
-        Values touched = CapturedValues(*op);
-        touched.insert(touched.end(), op->operands.begin(), op->operands.end());
+        Values touched = InputsOf(*op);
         touched.insert(touched.end(), op->results.begin(), op->results.end());
         LinkAll(touched, op->results);
       }

@@ -1,4 +1,4 @@
-#include "compiler/counts/presume.h"
+#include "compiler/counts/predict_inputs.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,6 +10,7 @@
 #include "compiler/counts/run_counts.h"
 #include "compiler/counts/sites.h"
 #include "compiler/passes/combiner.h"
+#include "compiler/passes/dead_code.h"
 #include "ir/builder.h"
 #include "ir/collective.h"
 #include "ir/kernel.h"
@@ -173,8 +174,7 @@ class Extractor {
       Walk(region, [&](const Op& inner) { is_cheap &= IsCheap(inner); });
     if (!is_cheap) return {};
     Region alone;
-    alone.arguments = CapturedValues(*op);
-    alone.arguments.insert(alone.arguments.end(), op->operands.begin(), op->operands.end());
+    alone.arguments = InputsOf(*op);
     alone.ops = {op};
     alone.results = op->results;
     Values inputs;
@@ -202,7 +202,7 @@ class Extractor {
 
 }  // namespace
 
-Presumptions Presume(const Module& program, ModuleRunner evaluate) {
+PredictedInputs PredictInputs(const Module& program, ModuleRunner evaluate) {
   std::vector<const Op*> calls;
   Walk(program.main, [&](const Op& op) {
     if (op.kind == kKernelCall || op.kind == kRaggedDot) calls.push_back(&op);
@@ -230,12 +230,12 @@ Presumptions Presume(const Module& program, ModuleRunner evaluate) {
   if (wanted.empty()) return {};
   module.signature = {.name = program.signature.name};
   module.signature.results.resize(wanted.size());
-  Presumptions presumptions;
+  PredictedInputs predictions;
   for (size_t i = 0; const Literal& value : evaluate(module)) {
     const Wanted& own = wanted[i++];
-    presumptions[own.site].emplace(own.operand, Presumed{value, own.rests_on});
+    predictions[own.site].emplace(own.operand, PredictedInput{value, own.rests_on});
   }
-  return presumptions;
+  return predictions;
 }
 
 // A router's choices differ by about the root of their number, so groups do not end on tiles.

@@ -1,4 +1,4 @@
-#include "compiler/target/profile.h"
+#include "compiler/target/live_bytes.h"
 
 #include <algorithm>
 #include <numeric>
@@ -18,22 +18,23 @@ std::vector<int64_t> LiveBytes(const std::vector<Lifetime>& lifetimes, int64_t s
   return live;
 }
 
-Profile::Range Profile::Range::Half(bool upper) const {
+LiveBytesTree::Range LiveBytesTree::Range::Half(bool upper) const {
   const int64_t middle = (first + last) / 2;
   return upper ? Range{2 * node + 1, middle + 1, last} : Range{2 * node, first, middle};
 }
 
-Profile::Profile(int64_t step_count) : all_{1, 0, step_count}, nodes_(4 * (step_count + 1)) {}
+LiveBytesTree::LiveBytesTree(int64_t step_count)
+    : all_{1, 0, step_count}, nodes_(4 * (step_count + 1)) {}
 
-void Profile::Add(int64_t first, int64_t last, int64_t bytes) {
+void LiveBytesTree::Add(int64_t first, int64_t last, int64_t bytes) {
   if (bytes != 0 && first <= last) Add(all_, first, last, bytes);
 }
 
-int64_t Profile::Peak(int64_t first, int64_t last) const {
+int64_t LiveBytesTree::Peak(int64_t first, int64_t last) const {
   return first <= last ? Peak(all_, first, last) : 0;
 }
 
-void Profile::Add(Range range, int64_t first, int64_t last, int64_t bytes) {
+void LiveBytesTree::Add(Range range, int64_t first, int64_t last, int64_t bytes) {
   if (last < range.first || range.last < first) return;
   Node& node = nodes_[range.node];
   if (first <= range.first && range.last <= last) {
@@ -45,7 +46,7 @@ void Profile::Add(Range range, int64_t first, int64_t last, int64_t bytes) {
                          std::max(nodes_[2 * range.node].peak, nodes_[2 * range.node + 1].peak));
 }
 
-int64_t Profile::Peak(Range range, int64_t first, int64_t last) const {
+int64_t LiveBytesTree::Peak(Range range, int64_t first, int64_t last) const {
   if (last < range.first || range.last < first) return 0;
   const Node& node = nodes_[range.node];
   if (first <= range.first && range.last <= last) return node.peak;
