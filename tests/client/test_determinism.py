@@ -50,7 +50,6 @@ def digests(build, variables):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_real_programs_give_the_same_bits():
     first, *others = (digests(*each) for each in SETTINGS)
     assert len(first) > 40

@@ -136,7 +136,7 @@ def test_the_gradient_of_indexing_in_a_loop_touches_only_its_rows(tmp_path):
             np.testing.assert_array_equal(got, jax.jit(jax.grad(loss))(x))
     """
     output_of(code, SOFTTPU_DUMP=str(tmp_path))
-    (plan,) = tmp_path.glob("*side_by_side*")
+    (plan,) = tmp_path.glob("*host*tight_loops*")
     in_loops = [line for line in plan.read_text().splitlines() if line.startswith(" ")]
     assert any("put(" in line for line in in_loops)
     assert not [line for line in in_loops if "count=38400" in line or "copying" in line]
@@ -152,7 +152,7 @@ def test_the_gradient_of_setting_rows_in_a_loop_copies_nothing(tmp_path):
         np.testing.assert_array_equal(jax.jit(jax.grad(loss))(x), 4 * x**3)
     """
     output_of(code, SOFTTPU_DUMP=str(tmp_path))
-    (before,), (plan,) = tmp_path.glob("*host*simplify*"), tmp_path.glob("*side_by_side*")
+    (before,), (plan,) = tmp_path.glob("*host*simplify*"), tmp_path.glob("*host*tight_loops*")
     assert before.read_text().rindex("host.put") < before.read_text().rindex("dynamic_slice")
     in_loops = [line for line in plan.read_text().splitlines() if line.startswith(" ")]
     assert not [line for line in in_loops if "copying" in line]
