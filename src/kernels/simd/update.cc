@@ -48,12 +48,12 @@ struct Updater {
       *to = update;
     } else if constexpr (std::is_integral_v<Wide> &&
                          (kOp == ScalarOp::kAdd || kOp == ScalarOp::kMultiply)) {
-      const auto x = static_cast<uint64_t>(a);
-      const auto y = static_cast<uint64_t>(b);
+      const uint64_t x = static_cast<std::make_unsigned_t<T>>(a);
+      const uint64_t y = static_cast<std::make_unsigned_t<T>>(b);
       *to = static_cast<T>(kOp == ScalarOp::kAdd ? x + y : x * y);
     } else if constexpr (kOp == ScalarOp::kAdd || kOp == ScalarOp::kMultiply) {
       const Wide result = kOp == ScalarOp::kAdd ? a + b : a * b;
-      if (result != result) [[unlikely]]
+      if (__builtin_isnan(result)) [[unlikely]]
         return false;
       if constexpr (kIsBf16) {
         const auto bits = BitCast<uint32_t>(result);
