@@ -1,5 +1,5 @@
 #!/bin/sh
-# Which slice, mesh, batch and recomputation is cheapest for Llama 3 8B, and what will a trillion
+# Which slice, mesh, batch and remat policy is cheapest for Llama 3 8B, and what will a trillion
 # tokens cost? Give your own prices for a chip and an hour:
 #   examples/search_llama.sh --price v5e=1,v6e=2,v5p=3 --report search.html
 exec softtpu compare --slices v5e-256,v6e-64,v5p-128 \

@@ -31,7 +31,7 @@ def _dry_options() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="FILE:LINE=COUNT",
-        help="the rounds of a loop whose count depends on skipped data; may be repeated",
+        help="the iterations of a loop whose count depends on skipped data; may be repeated",
     )
     options.add_argument(
         "--machine",

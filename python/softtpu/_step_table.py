@@ -38,7 +38,7 @@ def _notes(rows: Sequence[Row], question: Question) -> list[str]:
         lines += [
             f"Days{' and cost' * bool(question.prices)} are for "
             f"{figure(question.total or USUAL_TOTAL)} {question.unit}. "
-            "Utilisation leaves recomputation out.",
+            "Utilisation leaves rematerialisation out.",
             f"Ranks go by {'cost' if question.prices else 'throughput'}. "
             f"Those with = are ties: they lie within their typical error, of up to {error:.0%}.",
         ]

@@ -139,7 +139,7 @@ std::string PlaceOf(const Onset& event, const Replay& replay) {
       step.resize(axis[1]);
       step[axis[0]] = number;
     } else {
-      text += Format(", in round {} of the loop at {}", number,
+      text += Format(", in iteration {} of the loop at {}", number,
                      report::ShortLineOf(loop->location ? *loop->location : Location()));
     }
   }

@@ -69,7 +69,7 @@ std::vector<Account> AccountsOf(const RunReport& report) {
   if (const Activity::Function* steps = report.StepsOf(*step)) {
     accounts.push_back(
         {report.has_loop_as_step()
-             ? "From one round of the loop to the next, it takes"
+             ? "From one iteration of the loop to the next, it takes"
              : Format("From one launch of {} to the next, it takes", step->program->name),
          steps->in_steps, static_cast<double>(steps->steps)});
   }

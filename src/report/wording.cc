@@ -70,7 +70,7 @@ std::string Estimate(const plan::Timing& timing) {
 
 std::string StepName(const RunReport& report) {
   if (!report.has_loop_as_step()) return report.step()->program->name;
-  return Format("the loop ({} rounds, each of {} launches)", report.loop->entry.runs,
+  return Format("the loop ({} iterations, each of {} launches)", report.loop->entry.runs,
                 report.loop->launches);
 }
 
@@ -92,11 +92,11 @@ std::string Describe(const plan::Assumption& assumption) {
   using enum plan::Assumption::Kind;
   const std::string at = ShortLineOf(assumption.source);
   const std::string number = Format("{:.10g}", assumption.number);
-  const std::string rounds = number + (assumption.number == 1 ? " round" : " rounds");
+  const std::string iterations = number + (assumption.number == 1 ? " iteration" : " iterations");
   switch (assumption.kind) {
-    case kRounds: return Format("the loop at {} takes {}", at, rounds);
+    case kRounds: return Format("the loop at {} takes {}", at, iterations);
     case kBound:
-      return Format("the loop at {} takes {}{}", at, rounds,
+      return Format("the loop at {} takes {}{}", at, iterations,
                     assumption.is_given ? "" : ", which is its bound");
     case kBranch:
       return Format("the conditional at {} takes branch {}{}", at, number,
@@ -107,7 +107,7 @@ std::string Describe(const plan::Assumption& assumption) {
                     number);
     case kKernelRounds:
       return Format("each loop that depends on the inputs of the kernel at {} takes {}", at,
-                    rounds);
+                    iterations);
     default: return Format("the kernel at {} takes its costliest branches and largest DMAs", at);
   }
 }

@@ -20,9 +20,9 @@ std::string Duration(double seconds);
 std::string_view NameOf(plan::Bound bound);
 // "about 3.44 s ...": the time and the utilisation, as the end of a sentence.
 std::string Estimate(const plan::Timing& timing);
-// "jit_train", or "the loop (5 rounds, each of 812 launches)"
+// "jit_train", or "the loop (5 iterations, each of 812 launches)"
 std::string StepName(const RunReport& report);
-// "the loop at decode.py:40 takes 64 rounds, which is its bound"
+// "the loop at decode.py:40 takes 64 iterations, which is its bound"
 std::string Describe(const plan::Assumption& assumption);
 std::string_view NameOf(Unit unit);
 // The busiest unit, or "hbm", "links" or "latency".

@@ -15,7 +15,12 @@ NANS = {
     "label_out_of_range": ["an index that is out of range", "element [32, 0]"],
     "norm_at_zero": ["divide", "operands 0.5 and 0"],
     "where_in_a_gradient": ["sqrt", "has a NaN"],
-    "overflow_in_a_scan": ["exponential", "operand 140", "round 5 of the", "round 2 of the"],
+    "overflow_in_a_scan": [
+        "exponential",
+        "operand 140",
+        "iteration 5 of the",
+        "iteration 2 of the",
+    ],
     "variance_below_zero": ["sqrt", "operand -"],
     "one_device": ["log", "an infinity", "element [3] of f32[8]", "on device 5"],
     "half_overflows": ["convert", "element [9, "],

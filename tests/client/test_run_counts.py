@@ -65,8 +65,10 @@ def test_loops_and_branches_take_the_mean_of_their_runs(dry, tmp_path):
     assumed = {name: [entry["text"] for entry in time[name]["assumptions"]] for name in time}
     assert assumed["traced"] == assumed["branch"] == []
     if dry == "1":
-        assert assumed["until"] == ["the loop at <string>:7 takes 40 rounds, which is its bound"]
-        assert time["endless"]["uncounted_loops"] == ["the loop at <string>:8 takes 1 round"]
+        assert assumed["until"] == [
+            "the loop at <string>:7 takes 40 iterations, which is its bound"
+        ]
+        assert time["endless"]["uncounted_loops"] == ["the loop at <string>:8 takes 1 iteration"]
     else:
         assert assumed["until"] == assumed["endless"] == []
 

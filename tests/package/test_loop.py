@@ -29,7 +29,7 @@ def test_a_round_is_neither_a_layer_nor_the_steps_between_two_logs(tmp_path):
     said, report, old = run(tmp_path, 8)
     loop = report["loop"]
     assert loop["is_step"] and loop["runs"] == 12
-    assert f"A step of the loop (12 rounds, each of {loop['launches']} launches)" in said
+    assert f"A step of the loop (12 iterations, each of {loop['launches']} launches)" in said
     in_steps = [program for program in report["programs"] if program["runs"] >= 12]
     total = sum(program["runs"] * program["time"]["seconds"] for program in in_steps)
     assert loop["time"]["seconds"] == pytest.approx(total / 12, rel=0.01)

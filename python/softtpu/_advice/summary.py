@@ -21,7 +21,7 @@ def _why_it_wins(best: Plan, second: Plan) -> str:
     if second.price.communication - best.price.communication > gain / 2:
         return f"it waits {waits[0]} for collectives, and plan 2 waits {waits[1]}."
     if second.price.recomputed > best.price.recomputed:
-        return f"to fit, plan 2 computes {size(second.price.recomputed)} of values twice."
+        return f"to fit, plan 2 rematerialises {size(second.price.recomputed)} of values."
     work = [duration(own.seconds - own.price.communication) for own in (best, second)]
     return f"each device's own work takes {work[0]}, and in plan 2 it takes {work[1]}."
 
