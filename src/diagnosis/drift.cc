@@ -171,7 +171,7 @@ std::optional<report::Diagnosis> DriftFinder::Examine(const Replay& replay) {
   report::Diagnosis diagnosis = {
       "drift",
       signature.name,
-      Format("{} of {} is off by {:.2g} of its size, beside exact arithmetic. {}",
+      Format("{} of {} has a relative error of {:.2g} against exact arithmetic. {}",
              NameOfResult(signature, worst - differences.begin()), signature.name, *worst,
              culprits.empty() ? "No line causes much of that alone." : "The lines to blame:"),
       {}};
