@@ -59,8 +59,8 @@ def check_manual(groups: list[str]) -> None:
     pages = {
         "README.md": time_table,
         "docs/memory.md": verdict_table,
-        "docs/kernels.md": vmem_table,
-        "docs/tuning-kernels.md": sweep_table,
+        "docs/kernel-reference.md": vmem_table,
+        "docs/kernels.md": sweep_table,
     }
     untrue = [
         f"{page} should say: {line}"

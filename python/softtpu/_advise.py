@@ -19,7 +19,7 @@ def advise(
 
     The arguments are arrays or `jax.ShapeDtypeStruct`s, and their own shardings are ignored. The
     slice is this process's, unless one is named. A plan has `mesh`, `in_shardings`,
-    `out_shardings`, `seconds` and `hbm`; docs/advice.md lists the rest.
+    `out_shardings`, `seconds` and `hbm`; docs/sharding.md lists the rest.
     """
     import jax
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The job's clock, in memory that all of the job's processes share. docs/rehearsals.md describes
+// The job's clock, in memory that all of the job's processes share. docs/dry-runs.md describes
 // it. The preloaded library uses this too, so nothing here needs the C++ runtime.
 
 #include <pthread.h>

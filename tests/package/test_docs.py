@@ -14,6 +14,7 @@ ROOT = pathlib.Path(__file__).parents[2]
 RUN_ELSEWHERE = {
     "make test": ".ci/run",
     "make demo": "tests/package/install_and_run_demo.sh",
+    "make wheel": ".ci/run",
     "pip install": "tests/package/install_and_run_demo.sh",
     "llama-70b": "tests/package/test_stand_in.py",
     "vllm serve": "tests/outside/serving_test.py",

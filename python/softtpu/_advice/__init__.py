@@ -1,4 +1,4 @@
-"""Chooses how to shard a step. docs/advice.md has the method.
+"""Chooses how to shard a step. docs/sharding.md has the method.
 
 `step` lowers the user's function, and `roles` finds which of its dimensions are the batch, the
 heads and so on. A `strategy` gives mesh axes to those roles, `search` has the library price many

@@ -9,7 +9,7 @@
 namespace softtpu::mosaic {
 namespace {
 
-// What a real compiler spills, over what we do. docs/kernels.md has the evidence.
+// What a real compiler spills, over what we do. See docs/kernel-reference.md.
 constexpr double kLeastSpilled = 0.9;
 constexpr double kMostSpilled = 1.5;
 // A v6e reports 127.94M of its 128M (rudrite/kernels, site/src/data/mistakes.json).
