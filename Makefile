@@ -13,6 +13,8 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 ON_TPU := $(BIN)/softtpu run --
 BUILD_PACKAGES := g++ cmake ninja-build ccache libfmt-dev nlohmann-json3-dev libprotozero-dev libxxhash-dev \
                   libcereal-dev llvm-19-dev zlib1g-dev libzstd-dev lld-19 libgloo-dev
+ARM_PACKAGES := cmake ninja-build ccache lld-19 g++-aarch64-linux-gnu qemu-user
+ARM_ROOT := $(CURDIR)/build/arm-root
 CXX_SOURCES = $(shell find src tests examples bench -name '*.cc' -o -name '*.c' -o -name '*.h')
 
 # Packages are installed uncompiled, and without its bytecode JAX takes seconds more to import.
@@ -21,7 +23,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo build test lint format bench bench-all estimates wheel conformance generated test-install \
         conformance-hosts test-harnesses test-hosts test-newest-jax test-abi test-clients test-sanitized \
         test-jax-releases test-threads test-arm test-projects test-pages fuzz configure unit-tests clean \
-        test-slow check-release fit test-estimates serving-scores
+        test-slow check-release fit test-estimates serving-scores wheel-arm test-arm-jax
 
 # Installs Python packages while it compiles. Debian's come first, since apt runs one at a time.
 side_by_side = $(MAKE) --no-print-directory --jobs=2 $(1) .venv/$(2).installed
@@ -128,6 +130,26 @@ wheel: | .venv/bin/pip
 	$(PIP) wheel --no-deps --wheel-dir build/wheel .
 	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
 
+# Debian's arm64 packages, to compile against and to run in.
+$(ARM_ROOT)/unpacked:
+	rm -rf $(ARM_ROOT)
+	.ci/debian-root $(ARM_ROOT) --variant=extract --architectures=arm64 --skip=check/qemu \
+	  --include='$(filter %-dev,$(BUILD_PACKAGES)) libc6-dev libgtest-dev libgmock-dev python3'
+	find $(ARM_ROOT) -lname '/*' -exec sh -c 'ln -sfn "$$0$$(readlink "$$1")" "$$1"' $(ARM_ROOT) {} \;
+	touch $@
+
+# Cross-compiles on x86-64. On an Arm machine, `make wheel` builds the same.
+wheel-arm: $(ARM_ROOT)/unpacked | .venv/bin/pip
+	@.ci/install-packages $(ARM_PACKAGES)
+	$(PIP) install 'auditwheel>=6.8' patchelf
+	rm -rf build/arm-unrepaired dist/aarch64
+	_PYTHON_HOST_PLATFORM=linux_aarch64 SKBUILD_BUILD_DIR=build/arm-wheel \
+	  CMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/aarch64.cmake \
+	  SKBUILD_CMAKE_DEFINE='SOFTTPU_WERROR=ON;CMAKE_SYSROOT=$(ARM_ROOT)' \
+	  $(PIP) wheel --no-deps --wheel-dir build/arm-unrepaired .
+	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist/aarch64 build/arm-unrepaired/*.whl \
+	  --ldpaths $(ARM_ROOT)/usr/lib/aarch64-linux-gnu:$(ARM_ROOT)/lib/aarch64-linux-gnu:$(ARM_ROOT)/usr/lib
+
 conformance: build
 	tests/conformance/run.sh '$(JAX_SOURCE)' $(ONLY)
 
@@ -173,9 +195,13 @@ test-sanitized: configure
 test-threads: configure .venv/dev.installed
 	tests/runtime/sanitize_threads.sh
 
-test-arm:
-	@.ci/install-packages cmake ninja-build ccache lld-19 g++-aarch64-linux-gnu qemu-user
-	tests/arm/run.sh
+test-arm: $(ARM_ROOT)/unpacked
+	@.ci/install-packages $(ARM_PACKAGES)
+	tests/arm/run_cxx_tests.sh $(ARM_ROOT)
+
+test-arm-jax: wheel-arm build .venv/dev.installed
+	@.ci/install-packages qemu-user-static
+	tests/arm/run_under_jax.sh $(ARM_ROOT) dist/aarch64/*.whl
 
 test-projects: build
 	@.ci/install-packages iproute2 python3-venv
