@@ -154,3 +154,35 @@ def test_a_script_with_no_step_is_an_error(flags, cause):
         ["-c", "import jax\njax.devices()\n@jax.jit\ndef double(x): return 2 * x\ndouble(1)"],
     )
     assert done.returncode == 2 and cause in done.stderr
+
+
+NNX_JOB = """import jax, jax.numpy as jnp, optax
+from flax import nnx
+class Model(nnx.Module):
+    def __init__(self, rngs):
+        self.up = nnx.Linear(4096, 16384, rngs=rngs)
+        self.down = nnx.Linear(16384, 4096, rngs=rngs)
+    def __call__(self, x): return self.down(nnx.gelu(self.up(x)))
+model = Model(nnx.Rngs(0))
+optimizer = nnx.Optimizer(model, optax.adam(1e-3), wrt=nnx.Param)
+x = jnp.ones((32768, 4096))
+{plan}
+@nnx.jit({shardings})
+def train_step(model, optimizer, x):
+    loss, gradients = nnx.value_and_grad(lambda model: (model(x) ** 2).mean())(model)
+    optimizer.update(model, gradients)
+    return loss
+for _ in range(4): train_step(model, optimizer, x)
+"""
+
+
+def test_a_plan_pasted_into_an_nnx_job_has_its_time():
+    said = advise(
+        "--slice=v5e-8", "--plans=1", ["-c", NNX_JOB.format(plan="", shardings="")]
+    ).stdout
+    promised = re.search(r"\n1 .*?  ([\d.]+ ms)", said)[1]
+    plan = said[said.index("# Plan 1") :] + "x = jax.device_put(x, in_shardings[2])"
+    job = NNX_JOB.format(plan=plan, shardings="in_shardings=in_shardings")
+    ran = command("run", "--dry", "--slice=v5e-8", "--", sys.executable, "-c", job)
+    assert f"The step takes about {promised}." in ran.stderr, said + ran.stderr
+    assert len(re.findall(r"^jit_train_step +4 ", ran.stderr, re.M)) == 1

@@ -83,7 +83,10 @@ class Advisor:
         return Mesh(create(*arguments, self._devices, allow_split_physical_axes=True), names)
 
     def _of_results(self, arguments: Sequence[Any]) -> Any:
-        return jax.tree.map(lambda own: arguments[own.argument], self.matches)
+        return jax.tree.map(
+            lambda own: own.structure.unflatten(jax.tree.leaves(arguments[own.argument])),
+            self.matches,
+        )
 
     def _request(self, layout: Layout) -> dict[str, Any]:
         ids = [device.id for device in self._mesh(layout.mesh).devices.flat]

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
+from softtpu._advice.nnx_modules import is_module, with_named_states
 from softtpu._program_text import for_library
 
 # For each dimension, the names of the mesh axes that split it.
@@ -37,6 +38,7 @@ class SameAs:
     """A part of the results that is like an argument, as the new weights are like the old."""
 
     argument: int
+    structure: Any  # of the part, which for an NNX module differs from the argument's
 
 
 def _shape_of(leaf: Any) -> jax.ShapeDtypeStruct:
@@ -45,8 +47,8 @@ def _shape_of(leaf: Any) -> jax.ShapeDtypeStruct:
 
 
 def _outline(tree: Any) -> Any:
-    leaves, structure = jax.tree.flatten(tree)
-    return structure, [leaf.shape for leaf in leaves]
+    structure = jax.tree.structure(tree, is_leaf=is_module)
+    return structure, [leaf.shape for leaf in jax.tree.leaves(tree)]
 
 
 def _meshes_in(tree: Any) -> Iterator[Mesh]:
@@ -99,11 +101,11 @@ class Step:
 
     @functools.cached_property
     def leaves(self) -> list[Leaf]:
-        return [
-            Leaf(f"{name}/{path_text(path)}".removesuffix("/"), shape)
-            for name, tree in zip(self.names, self.arguments, strict=True)
-            for path, shape in jax.tree.leaves_with_path(tree)
-        ]
+        paths: dict[int, str] = {}
+        for name, tree in zip(self.names, with_named_states(self.arguments), strict=True):
+            for path, shape in jax.tree.leaves_with_path(tree):
+                paths.setdefault(id(shape), f"{name}/{path_text(path)}".removesuffix("/"))
+        return [Leaf(paths[id(shape)], shape) for shape in jax.tree.leaves(self.arguments)]
 
     def as_arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(jax.tree.unflatten(jax.tree.structure(list(self.arguments)), leaves))
@@ -136,7 +138,7 @@ class Step:
             outline = _outline(part)
             for at in [at for at, own in free.items() if own == outline and outline[1]][:1]:
                 del free[at]
-                return SameAs(at)
+                return SameAs(at, jax.tree.structure(part))
             if type(part) in (tuple, list):
                 return type(part)(map(match, part))
             return {key: match(own) for key, own in part.items()} if type(part) is dict else None

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from softtpu._advice.nnx_modules import has_modules
 from softtpu._advice.roles import without_numbers
 from softtpu._advice.step import SameAs, Spec, Step, partition_spec
 from softtpu._advice.strategy import Layout, Strategy
@@ -23,9 +24,24 @@ mesh = Mesh(grid, {names})
 jax.set_mesh(mesh)
 {lookup}
 
+{use}"""
+_FOR_JIT = """\
 in_shardings = ({ins},)
 out_shardings = {outs}
 # Give both to jax.jit of {step}, and create its arguments with in_shardings.
+"""
+_FOR_NNX = """\
+
+def shard_module(name, module):
+    from flax import nnx
+
+    shardings = shardings_of(name, nnx.state(module))
+    nnx.update(module, jax.device_put(nnx.state(module), shardings))
+    return nnx.StateSharding(shardings)
+
+
+in_shardings = ({ins},)
+# Give it to nnx.jit of {step}, and place each batch with its part of in_shardings.
 """
 _BY_PATH = """\
 specs = {{  # by the arguments' paths; the rest are replicated
@@ -86,7 +102,7 @@ def _rules(paths: Sequence[str], specs: Sequence[str]) -> dict[str, str]:
 
 
 def _lookup_code(step: Step, specs: Sequence[str]) -> str:
-    """By shapes if the paths say little, as when `nnx.jit` has made a list of a model's arrays."""
+    """By shapes if the paths say little, as when a model's arrays are a plain list."""
     template = _BY_PATH
     rules: Mapping[Any, str] = _rules([leaf.path for leaf in step.leaves], specs)
     keys = [(leaf.path.partition("/")[0], leaf.shape.shape) for leaf in step.leaves]
@@ -109,6 +125,17 @@ def _results_code(matches: Any) -> str:
     return f"[{parts}]" if isinstance(matches, list) else f"({parts}{',' * (len(matches) == 1)})"
 
 
+def _use_code(step: Step, matches: Any) -> str:
+    ins = ", ".join(
+        f"{'shard_module' if has_modules(tree) else 'shardings_of'}({name!r}, {name})"
+        for name, tree in zip(step.names, step.arguments, strict=True)
+    )
+    name = step.name if step.name.isidentifier() else "the step"
+    if has_modules(step.arguments):
+        return _FOR_NNX.format(ins=ins, step=name)
+    return _FOR_JIT.format(ins=ins, outs=_results_code(matches), step=name)
+
+
 def code_for(step: Step, layout: Layout, grid: tuple[str, Sequence[Any]], matches: Any) -> str:
     """`grid` is the function of mesh_utils that arranges the devices, with its arguments."""
     code = _CODE.format(
@@ -116,9 +143,7 @@ def code_for(step: Step, layout: Layout, grid: tuple[str, Sequence[Any]], matche
         shapes=", ".join(map(repr, grid[1])),
         names=tuple(name for name, _ in layout.mesh),
         lookup=_lookup_code(step, list(map(_spec_code, layout.specs))),
-        ins=", ".join(f"shardings_of({name!r}, {name})" for name in step.names),
-        outs=_results_code(matches),
-        step=step.name if step.name.isidentifier() else "the step",
+        use=_use_code(step, matches),
     )
     for line, spec in layout.constraints:
         place = repr(line.removeprefix(os.getcwd() + os.sep))[1:-1]
