@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "hardware/slice.h"
 #include "report/wording.h"
 
 namespace softtpu::report {
@@ -40,10 +41,23 @@ std::string Headline(const RunReport& report) {
                                  "It does not fit", "It does not fit"};
   const plan::Timing& timing = *report.step()->timing;
   const bool is_short = std::ranges::any_of(timing.assumptions, &plan::Assumption::is_uncounted);
-  return Format("{} on {}, with {} of {} of HBM. The step takes {} {}.{}",
-                kWords[static_cast<int>(verdict)], fullest.slice, Bytes(report.peak()),
-                Bytes(fullest.hbm_limit), is_short ? "at least" : "about", Duration(timing.seconds),
-                IncompleteRunNotice(report).empty() ? "" : " But the run did not finish.");
+  const std::string hbm = Format("{} of {} of HBM", Bytes(report.peak()), Bytes(fullest.hbm_limit));
+  const std::string time = (is_short ? "at least " : "about ") + Duration(timing.seconds);
+  // What ran before a failure may be only the set-up, so its figures must not pass for the job's.
+  if (verdict <= plan::Verdict::kDoubtful && !IncompleteRunNotice(report).empty()) {
+    return Format(
+        "It did not finish, so only this is known: on {}, what ran needs {}, and most of its time "
+        "is in {}, which takes {}.",
+        fullest.slice, hbm, StepName(report), time);
+  }
+  const int64_t used = report.step()->program->device_count;
+  const int64_t all = Slice::Parse(fullest.slice).device_count();
+  // A job that launches op by op may have a process for each device.
+  const bool is_loop = report.loop && report.step() == &report.loop->entry;
+  return Format(
+      "{} on {}, with {}. The step takes {}.{}", kWords[static_cast<int>(verdict)], fullest.slice,
+      hbm, time,
+      used < all && !is_loop ? Format(" It uses only {} of the {} devices.", used, all) : "");
 }
 
 std::string IncompleteRunNotice(const RunReport& report) {

@@ -152,6 +152,22 @@ def test_a_library_s_line_is_named_beside_the_user_s(tpu_report):
     assert (__file__, "linen/attention.py") in files
 
 
+@pytest.mark.parametrize(
+    ("ending", "headline"),
+    [
+        ("", r"It fits on v5e-8, .* It uses only 1 of the 8 devices\."),
+        ("1 / 0", r"It did not finish, .* most of its time is in jit_create, which takes about"),
+    ],
+)
+def test_the_headline_does_not_pass_a_part_off_as_the_whole(ending, headline):
+    code = f"""import jax
+def create(): return jax.numpy.ones((4096, 4096))
+jax.jit(create)().block_until_ready()
+{ending}"""
+    said = command("run", "--dry", "--slice=v5e-8", "--", sys.executable, "-c", code).stderr
+    assert re.search(f"^softtpu: {headline}", said, re.M), said
+
+
 def test_the_summary_leads_with_the_verdict_and_shows_what_is_computed_again():
     code = """import jax, jax.numpy as jnp
 def loss(weights, x):
