@@ -67,6 +67,13 @@ double WeightOf(const std::vector<double>& differences) {
   return std::pow(std::reduce(differences.begin(), differences.end()), 2);
 }
 
+std::string_view NameInJax(const Op& function) {
+  const std::string_view name = WrittenName(function);
+  if (name == "exponential") return "exp";
+  if (name == "exponential_minus_one") return "expm1";
+  return name == "log_plus_one" ? "log1p" : name;
+}
+
 std::pair<std::string_view, std::string> Explain(const Suspect& suspect) {
   const Op& op = *suspect.example;
   const std::string narrow = op.result()->element() == ElementType::kF16 ? "float16" : "bfloat16";
@@ -79,9 +86,9 @@ std::pair<std::string_view, std::string> Explain(const Suspect& suspect) {
                 "a reciprocal is only an estimate. Do without approx=True, or rescale."};
       if (op.kind == OpKind::kLogistic)
         return {"function", "the chip's sigmoid is rough. Write it with an accurate jax.lax.exp."};
-      return {"function", Format("the chip's {} is rough. Call it from jax.lax, with "
-                                 "accuracy=jax.lax.AccuracyMode.HIGHEST.",
-                                 WrittenName(op))};
+      return {"function", Format("the chip's {0} is rough. If you call it yourself, use "
+                                 "jax.lax.{0} with accuracy=jax.lax.AccuracyMode.HIGHEST.",
+                                 NameInJax(op))};
     case Cause::kSum: return {"sum", Format("a sum is kept in {}. Keep it in float32.", narrow)};
     case Cause::kRounding:
       return {"rounding", Format("a value is rounded to {}. Keep it in float32.", narrow)};

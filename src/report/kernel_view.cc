@@ -40,7 +40,8 @@ std::string InsideOf(const plan::OpTime& op, const plan::KernelTime& kernel) {
   add("links", kernel.link_seconds);
   add("host", kernel.host_seconds);
   return Format(
-      "A call of the kernel {} takes {}, and its limit is {}. Busy: {}. It waits for DMAs {} of "
+      "A call of the kernel {} takes {}, and its bottleneck is {}. Busy: {}. It waits for DMAs {} "
+      "of "
       "the time.",
       VariantOf(kernel.name, kernel.blocks), Duration(op.seconds), LimitOf(op), Join(busy),
       Percent(kernel.stalled_seconds / op.seconds));

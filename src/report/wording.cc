@@ -17,9 +17,13 @@ std::string Certainty(const plan::Report& program) {
   }
   return Format(
       "{}This rests on an estimate of {} of temporaries, beside {} that is exact: a TPU is likely "
-      "to need {}.",
+      "to need {}.{}",
       program.verdict() == plan::Verdict::kDoubtful ? "It is too close to call. " : "",
-      Bytes(hbm.temporaries), Bytes(hbm.exact()), Bytes(program.LikelyTotal()));
+      Bytes(hbm.temporaries), Bytes(hbm.exact()), Bytes(program.LikelyTotal()),
+      program.recomputed_bytes == 0
+          ? ""
+          : Format(" The estimate is after rematerialising {}, which a TPU may not do.",
+                   Bytes(program.recomputed_bytes)));
 }
 
 }  // namespace

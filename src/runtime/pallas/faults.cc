@@ -32,8 +32,8 @@ void Report(const Kernel& kernel, const LocationRef& call, const Finding& findin
   const bool is_sure = finding.harm == Finding::Harm::kSure;
   const std::string name = Format("{}:{}", kernel.name, NameOf(finding.kind));
   const std::string text =
-      Format("Kernel check: {}\nThe kernel is {}, called at {}. {} [{}]", finding.text, kernel.name,
-             LineOf(call), is_sure ? "It is wrong." : "It may be harmless.", name);
+      Format("Kernel check: {}\nIt is in the kernel '{}', called at {}. {} [{}]", finding.text,
+             kernel.name, LineOf(call), is_sure ? "This is a bug." : "This may be harmless.", name);
   if (options.kernel_findings == Severity::kError) throw Error(Code::kFailedPrecondition, text);
   WarnOnce(Format("{} {} {}", name, is_sure, finding.subject), text, is_sure);
 }
