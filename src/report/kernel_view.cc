@@ -41,8 +41,7 @@ std::string InsideOf(const plan::OpTime& op, const plan::KernelTime& kernel) {
   add("host", kernel.host_seconds);
   return Format(
       "A call of the kernel {} takes {}, and its bottleneck is {}. Busy: {}. It waits for DMAs {} "
-      "of "
-      "the time.",
+      "of the time.",
       VariantOf(kernel.name, kernel.blocks), Duration(op.seconds), LimitOf(op), Join(busy),
       Percent(kernel.stalled_seconds / op.seconds));
 }

@@ -53,11 +53,10 @@ std::string Headline(const RunReport& report) {
   const int64_t used = report.step()->program->device_count;
   const int64_t all = Slice::Parse(fullest.slice).device_count();
   // A job that launches op by op may have a process for each device.
-  const bool is_loop = report.loop && report.step() == &report.loop->entry;
-  return Format(
-      "{} on {}, with {}. The step takes {}.{}", kWords[static_cast<int>(verdict)], fullest.slice,
-      hbm, time,
-      used < all && !is_loop ? Format(" It uses only {} of the {} devices.", used, all) : "");
+  const bool uses_a_part = used < all && !report.has_loop_as_step();
+  return Format("{} on {}, with {}. The step takes {}.{}", kWords[static_cast<int>(verdict)],
+                fullest.slice, hbm, time,
+                uses_a_part ? Format(" It uses only {} of the {} devices.", used, all) : "");
 }
 
 std::string IncompleteRunNotice(const RunReport& report) {

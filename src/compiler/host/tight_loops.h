@@ -8,8 +8,8 @@ namespace softtpu {
 // flat list of steps and jumps, in which each array has a fixed place. An iteration then allocates
 // nothing. The plan's slots must have their releases.
 //
-//   while i < n: x = f(x)   =>   0: go = i < n;  1: jump to 4 unless go;  2: x = f(x);  3: jump to
-//   0
+//   while i < n:        0: go = i < n     1: jump to 4 unless go
+//     x = f(x)     =>   2: x = f(x)       3: jump to 0
 void TightenLoops(plan::Plan& plan);
 
 }  // namespace softtpu
